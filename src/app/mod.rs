@@ -1,0 +1,52 @@
+//! The wiring of each command.
+
+mod preview;
+mod run;
+
+use std::{process::ExitCode, sync::Arc};
+
+pub use self::{preview::preview, run::run};
+use crate::{
+    budget::Budget,
+    decode::Descriptors,
+    limits,
+    observe::{Identity, Observer},
+    pulsar::Client,
+    settings::Settings,
+    source::Context,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Failed(String),
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Environment(String),
+}
+
+impl Error {
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(match self {
+            Self::Failed(_) => 1,
+            Self::Usage(_) => 2,
+            Self::Environment(_) => 3,
+        })
+    }
+}
+
+/// What the sources need. It opens no connection yet.
+fn source_context(settings: &Settings, descriptors: Descriptors) -> Result<Context, Error> {
+    // Packed entries have a share of their own, so that they cannot leave no room to unpack them.
+    let packed_bytes = settings.max_buffered_bytes / 4;
+    let client = Client::new(&settings.pulsar.service_url, Budget::new(packed_bytes));
+    let Settings { tenant, namespace, name, .. } = settings;
+    Ok(Context {
+        client: client.map_err(|error| Error::Usage(error.to_string()))?,
+        budget: Budget::new(settings.max_buffered_bytes - packed_bytes),
+        chunk_budget: Budget::new(limits::UNFINISHED_CHUNK_BYTES),
+        descriptors,
+        observer: Arc::new(Observer::new(&Identity { tenant, namespace, name })),
+    })
+}

@@ -1,0 +1,138 @@
+//! The command line.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+use serde_json::{Map, Value, json};
+use tracing::info;
+
+use crate::{
+    app::{self, Error},
+    observe::start_logging,
+    settings::{Layers, Loaded, Purpose},
+};
+
+/// Moves messages from Apache Pulsar to Amazon EventBridge.
+///
+/// Exit codes: 0 fine, 1 failed while running, 2 invalid settings or usage, 3 the environment is not right.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the sink until SIGTERM or Ctrl-C
+    Run(Flags),
+    /// Print the events that would be sent, one JSON line each. This acks nothing and needs no AWS credentials
+    Preview {
+        /// Take payloads from this file of JSON lines (- for standard input) instead of from the inputs
+        #[arg(long)]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+}
+
+/// The flags of `pulsar-admin sinks localrun`.
+#[derive(Args)]
+#[command(next_help_heading = "Settings (flags beat SINK_* variables, which beat the file)")]
+struct Flags {
+    /// The settings file, in YAML or JSON
+    #[arg(long, value_name = "FILE")]
+    sink_config_file: Option<PathBuf>,
+    /// Keys of the `configs` section, such as '{"eventBusName": "orders"}'
+    #[arg(long, value_name = "JSON")]
+    sink_config: Option<String>,
+    /// The sink's name, which is each event's source
+    #[arg(long)]
+    name: Option<String>,
+    /// The sink's tenant [default: public]
+    #[arg(long)]
+    tenant: Option<String>,
+    /// The sink's namespace [default: default]
+    #[arg(long)]
+    namespace: Option<String>,
+    /// The topics to read, with commas between them
+    #[arg(long, short, value_name = "TOPICS")]
+    inputs: Option<String>,
+    /// The subscription [default: TENANT/NAMESPACE/NAME]
+    #[arg(long, value_name = "NAME")]
+    subs_name: Option<String>,
+    /// Where a new subscription starts: Latest or Earliest [default: Latest]
+    #[arg(long, value_name = "POSITION")]
+    subs_position: Option<String>,
+    /// ATLEAST_ONCE or ATMOST_ONCE [default: ATLEAST_ONCE]
+    #[arg(long, value_name = "GUARANTEE")]
+    processing_guarantees: Option<String>,
+    /// Where rejected messages go [default: NAME-DLQ in each input's namespace]
+    #[arg(long, value_name = "TOPIC")]
+    dead_letter_topic: Option<String>,
+    /// The broker [default: pulsar://localhost:6650]
+    #[arg(long, value_name = "URL")]
+    broker_service_url: Option<String>,
+    #[arg(long, short, hide = true)]
+    archive: Option<String>,
+    #[arg(long, short = 't', hide = true)]
+    sink_type: Option<String>,
+    #[arg(long, hide = true)]
+    parallelism: Option<String>,
+}
+
+impl Flags {
+    fn load(self, purpose: Purpose) -> Result<Loaded, Error> {
+        // Neither clap's error nor serde's for a wrong type would do: they quote the value, which may hold a secret.
+        let configs = self.sink_config.map(|text| match serde_json::from_str(&text) {
+            Ok(Value::Object(configs)) => Ok(configs),
+            Ok(_) => Err(Error::Usage("--sink-config must be a JSON object".into())),
+            Err(error) => Err(Error::Usage(format!("--sink-config is not JSON: {error}"))),
+        });
+        let configs: Option<Map<_, _>> = configs.transpose()?;
+        let flags = json!({
+            "configs": configs,
+            "name": self.name,
+            "tenant": self.tenant,
+            "namespace": self.namespace,
+            "inputs": self.inputs,
+            "sourceSubscriptionName": self.subs_name,
+            "sourceSubscriptionPosition": self.subs_position,
+            "processingGuarantees": self.processing_guarantees,
+            "deadLetterTopic": self.dead_letter_topic,
+            "pulsar": self.broker_service_url.map(|url| json!({ "serviceUrl": url })),
+            "archive": self.archive,
+            "sinkType": self.sink_type,
+            "parallelism": self.parallelism,
+        });
+        let environment = std::env::vars_os();
+        let environment = environment.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+
+        let layers = Layers { file: self.sink_config_file, environment: environment.collect(), flags };
+        let loaded = layers.load(purpose).map_err(|faults| {
+            Error::Usage(faults.iter().fold("invalid settings".into(), |text, fault| format!("{text}\n  {fault}")))
+        })?;
+        if !loaded.unused_keys.is_empty() {
+            info!(keys = loaded.unused_keys.join(", "), "settings of the Java runtime are unused");
+        }
+        Ok(loaded)
+    }
+}
+
+pub async fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    start_logging();
+    let outcome = async {
+        match command {
+            Command::Run(flags) => app::run(flags.load(Purpose::Run)?).await,
+            Command::Preview { file, flags } => app::preview(flags.load(Purpose::Preview)?, file.as_deref()).await,
+        }
+    };
+    outcome.await.map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            error.exit_code()
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

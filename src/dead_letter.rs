@@ -1,0 +1,130 @@
+//! Keeping rejected messages in a topic. `docs/dead-letters.md` describes the stored format.
+
+use std::{collections::HashMap, sync::Arc};
+
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
+
+use crate::{
+    backoff::Backoff,
+    failure::Code,
+    message::Content,
+    observe::{Observer, Occurrence},
+    pulsar::{self, Client, Producer},
+    receipt::Rejected,
+    settings::Settings,
+    tasks::Tasks,
+    topic::Topic,
+};
+
+const RETAINING_SUBSCRIPTION: &str = "dead-letters";
+const FORMAT_VERSION: &str = "1";
+const LETTERS_PER_ROUND: usize = 1000;
+
+#[derive(Clone)]
+pub struct DeadLetters {
+    pub client: Arc<Client>,
+    pub settings: Arc<Settings>,
+    pub observer: Arc<Observer>,
+}
+
+impl DeadLetters {
+    /// Gives each dead-letter topic a task, so that one that is refused holds up no other.
+    pub async fn run(self, mut rejected: mpsc::UnboundedReceiver<Rejected>, tasks: Tasks) {
+        let mut writers = HashMap::new();
+        while let Some(letter) = rejected.recv().await {
+            let topic = self.settings.dead_letter_topic_of(&letter.receipt.message().envelope.partition.topic);
+            let writer = writers.entry(topic).or_insert_with_key(|topic| {
+                let (writer, letters) = mpsc::unbounded_channel();
+                tasks.spawn(self.clone().write(topic.clone(), letters));
+                writer
+            });
+            let _ = writer.send(letter);
+        }
+    }
+
+    async fn write(self, topic: Topic, mut letters: mpsc::UnboundedReceiver<Rejected>) {
+        let mut status = self.observer.status(format!("dead-letter topic {topic}"));
+        let (mut producer, mut backoff) = (None, Backoff::default());
+        let (mut refused, mut retry_at) = (Vec::new(), Instant::now());
+        loop {
+            let mut round = Vec::new();
+            tokio::select! {
+                () = sleep_until(retry_at), if !refused.is_empty() => round.append(&mut refused),
+                1.. = letters.recv_many(&mut round, LETTERS_PER_ROUND) => {}
+                else => return,
+            }
+            let was_clear = refused.is_empty();
+            // While the topic cannot be opened, new letters wait for the next attempt with the rest.
+            if !was_clear && producer.is_none() {
+                refused.append(&mut round);
+                continue;
+            }
+
+            let outcomes = self.publish(&mut producer, &topic, &round).await;
+            for (letter, outcome) in round.into_iter().zip(outcomes) {
+                if let Err(error) = outcome {
+                    status.block(&error.or_refusal(Code::DeadLetterRefused));
+                    refused.push(letter);
+                } else {
+                    let (message, failure) = (letter.receipt.message(), &letter.failure);
+                    self.observer.note(Occurrence::DeadLettered { message, failure, topic: &topic });
+                    letter.receipt.settle();
+                }
+            }
+            if refused.is_empty() {
+                status.clear();
+                backoff = Backoff::default();
+            } else if was_clear {
+                retry_at = Instant::now() + backoff.next_wait();
+            }
+        }
+    }
+
+    async fn publish(
+        &self,
+        kept: &mut Option<Producer>,
+        topic: &Topic,
+        letters: &[Rejected],
+    ) -> Vec<Result<(), pulsar::Error>> {
+        let producer = match kept.take().filter(Producer::is_attached) {
+            Some(producer) => producer,
+            None => match Producer::new(&self.client, topic, RETAINING_SUBSCRIPTION).await {
+                Ok(producer) => producer,
+                Err(error) => return vec![Err(error); letters.len()],
+            },
+        };
+        let subscription = self.settings.subscription_name();
+        kept.insert(producer).publish(letters.iter().map(|letter| compose(letter, &subscription)).collect()).await
+    }
+}
+
+/// The original message, with properties that say where it came from and why it is here.
+fn compose(Rejected { receipt, failure }: &Rejected, subscription: &str) -> Content {
+    let message = receipt.message();
+    let (envelope, mut letter) = (&message.envelope, message.content.clone());
+    let mut added = [
+        ("REAL_TOPIC", Some(envelope.partition.name.to_string())),
+        ("REAL_SUBSCRIPTION", Some(subscription.into())),
+        ("ORIGIN_MESSAGE_ID", Some(message.id().to_string())),
+        ("SINK_FORMAT", Some(FORMAT_VERSION.into())),
+        ("SINK_FAILURE_CODE", Some(failure.code.name().into())),
+        ("SINK_FAILURE_REASON", Some(failure.reason.to_string())),
+        ("SINK_SCHEMA_VERSION", envelope.schema_version.map(|version| version.to_string())),
+        ("SINK_PUBLISH_TIME", Some(envelope.publish_time.to_string())),
+        ("SINK_PRODUCER_NAME", envelope.producer_name.clone()),
+        ("SINK_SEQUENCE_ID", letter.sequence_id.map(|id| id.to_string())),
+        ("SINK_PACKING", letter.packing.take()),
+        ("SINK_DISPLACED", None),
+    ];
+
+    let displaced = letter.properties.extract_if(.., |(key, _)| added.iter().any(|(name, _)| name == key));
+    let displaced: serde_json::Map<_, _> = displaced.map(|(key, value)| (key, value.into())).collect();
+    let [.., (_, slot)] = &mut added;
+    *slot = (!displaced.is_empty()).then(|| serde_json::Value::Object(displaced).to_string());
+
+    letter.properties.extend(added.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+    letter
+}

@@ -1,0 +1,165 @@
+//! From a payload to JSON, by its schema. `docs/payloads.md` gives the rules.
+
+mod avro;
+mod key_value;
+mod primitive;
+mod protobuf;
+mod text;
+
+use std::{borrow::Cow, fmt::Display};
+
+pub use self::protobuf::Descriptors;
+use self::{avro::Avro, key_value::KeyValue, primitive::Primitive, protobuf::Protobuf, text::Charset};
+use crate::{
+    failure::{Code, Failure},
+    json::Writer,
+    limits::{self, check_size},
+    message::Content,
+    schema::Schema,
+};
+
+/// One schema version, compiled.
+pub enum Decoder {
+    Text(Charset),
+    Json,
+    Avro(Avro),
+    Protobuf(Protobuf),
+    KeyValue(Box<KeyValue>),
+    Primitive(Primitive),
+    /// The message names a version that the broker no longer has.
+    Deleted,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Data<'a> {
+    Json(Cow<'a, str>),
+    /// Bytes that are not text.
+    Binary(&'a [u8]),
+}
+
+const NULL: Data = Data::Json(Cow::Borrowed("null"));
+
+impl Decoder {
+    pub fn schemaless() -> Self {
+        Self::Text(Charset::Utf8)
+    }
+
+    pub fn compile(schema: &Schema, descriptors: &Descriptors) -> Result<Self, Failure> {
+        Ok(match schema.kind.as_str() {
+            "NONE" | "BYTES" => Self::schemaless(),
+            "STRING" => Self::Text(Charset::of(schema)?),
+            "JSON" => Self::Json,
+            "AVRO" => Self::Avro(Avro::compile(schema)?),
+            "PROTOBUF_NATIVE" => Self::Protobuf(protobuf::native(schema)?),
+            "PROTOBUF" => Self::Protobuf(protobuf::legacy(schema, descriptors)?),
+            "KEY_VALUE" => Self::KeyValue(KeyValue::compile(schema, descriptors)?.into()),
+            kind => Self::Primitive(
+                primitive::named(kind).ok_or_else(|| unsupported(format!("schema type {kind} cannot be read")))?,
+            ),
+        })
+    }
+
+    pub fn decode<'a>(&self, content: &'a Content) -> Result<Data<'a>, Failure> {
+        match self {
+            Self::KeyValue(pair) if pair.is_separated() => pair.decode_separated(content).map(Data::from),
+            _ => self.decode_bytes(content.payload.as_deref()),
+        }
+    }
+
+    fn decode_bytes<'a>(&self, payload: Option<&'a [u8]>) -> Result<Data<'a>, Failure> {
+        let Some(payload) = payload else { return Ok(NULL) };
+        let decoded = match self {
+            Self::Text(charset) => text::decode(payload, *charset),
+            Self::Json => text::json(payload),
+            Self::Avro(avro) => avro.decode(payload).map(Data::from),
+            Self::Protobuf(protobuf) => protobuf.decode(payload).map(Data::from),
+            Self::KeyValue(pair) => pair.decode_inline(payload).map(Data::from),
+            Self::Primitive(primitive) => primitive(payload).map(Data::from),
+            Self::Deleted => text::json_without_schema(payload),
+        };
+        // A key-only message has an empty payload and no null flag.
+        if payload.is_empty() { decoded.or(Ok(NULL)) } else { decoded }
+    }
+}
+
+impl Data<'_> {
+    /// About how many bytes it takes as JSON.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Json(text) => text.len(),
+            Self::Binary(bytes) => bytes.len() / 3 * 4,
+        }
+    }
+
+    /// Writes the member `name`, or `name_base64` for binary data.
+    pub fn write_member(&self, name: &str, object: &mut Writer) {
+        match self {
+            Self::Json(text) => {
+                object.key(name);
+                object.raw(text);
+            }
+            Self::Binary(bytes) => {
+                object.key(&format!("{name}_base64"));
+                object.base64(bytes);
+            }
+        }
+    }
+}
+
+impl From<Writer> for Data<'_> {
+    fn from(json: Writer) -> Self {
+        Self::Json(json.finish().into())
+    }
+}
+
+/// Called before each value is written, so that a few bytes cannot claim gigabytes.
+#[inline]
+fn check_output(bytes: usize) -> Result<(), Failure> {
+    check_size("the data as JSON", bytes, limits::DATA_BYTES)
+}
+
+#[cold]
+fn undecodable(reason: impl Display) -> Failure {
+    Code::Undecodable.because(reason)
+}
+
+fn unsupported(reason: impl Display) -> Failure {
+    Code::UnsupportedSchema.because(reason)
+}
+
+#[inline]
+fn take<'a>(input: &mut &'a [u8], size: usize) -> Result<&'a [u8], Failure> {
+    input.split_off(..size).ok_or_else(|| undecodable("the payload ends within a value"))
+}
+
+#[inline]
+fn take_array<const SIZE: usize>(input: &mut &[u8]) -> Result<[u8; SIZE], Failure> {
+    take(input, SIZE).map(|bytes| bytes.try_into().expect("just so many were taken"))
+}
+
+/// Avro and Protobuf share this encoding.
+#[inline]
+fn take_varint(input: &mut &[u8]) -> Result<u64, Failure> {
+    prost::encoding::decode_varint(input).map_err(|_| undecodable("a number is cut short or too long"))
+}
+
+#[inline]
+fn zigzag(encoded: u64) -> i64 {
+    (encoded >> 1) as i64 ^ -((encoded & 1) as i64)
+}
+
+#[inline]
+fn utf8(bytes: &[u8]) -> Result<&str, Failure> {
+    check_output(bytes.len())?;
+    str::from_utf8(bytes).map_err(|_| undecodable("a string is not UTF-8"))
+}
+
+fn expect_end(rest: &[u8]) -> Result<(), Failure> {
+    match rest.len() {
+        0 => Ok(()),
+        left => Err(undecodable(format!("{left} bytes are left after the value that the schema describes"))),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,82 @@
+//! Which events share a call, and when it is worth making.
+
+use std::{collections::VecDeque, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::target::Limits;
+
+pub struct Batcher<T> {
+    limits: Limits,
+    linger: Option<Duration>,
+    /// Each with its size and when it came.
+    waiting: VecDeque<(T, usize, Instant)>,
+    bytes: usize,
+}
+
+impl<T> Batcher<T> {
+    pub fn new(limits: Limits, linger: Option<Duration>) -> Self {
+        Self { limits, linger, waiting: VecDeque::new(), bytes: 0 }
+    }
+
+    pub fn push(&mut self, item: T, size: usize, now: Instant) {
+        self.bytes += size;
+        self.waiting.push_back((item, size, now));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// How many more items the next batch could take. None means that it is full.
+    pub fn room(&self) -> usize {
+        if self.bytes >= self.limits.bytes { 0 } else { self.limits.entries.saturating_sub(self.waiting.len()) }
+    }
+
+    /// When the oldest item has waited long enough.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.waiting.front()?.2.checked_add(self.linger?)
+    }
+
+    /// The oldest items that fit. One that is above the limit by itself travels alone.
+    pub fn take(&mut self) -> Vec<T> {
+        let (mut batch, mut bytes) = (Vec::with_capacity(self.limits.entries), 0);
+        while batch.len() < self.limits.entries
+            && let Some((item, size, _)) =
+                self.waiting.pop_front_if(|(_, size, _)| batch.is_empty() || bytes + *size <= self.limits.bytes)
+        {
+            bytes += size;
+            batch.push(item);
+        }
+        self.bytes -= bytes;
+        batch
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_keep_every_item_in_order_and_are_as_full_as_the_limits_allow() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..500 {
+            let limits = Limits { entries: random.usize(1..=10), bytes: random.usize(1..1000) };
+            let sizes: Vec<usize> = (0..random.usize(..60)).map(|_| random.usize(1..300)).collect();
+            let mut batcher = Batcher::new(limits, None);
+            sizes.iter().for_each(|&size| batcher.push(size, size, Instant::now()));
+
+            let mut taken = Vec::new();
+            while !batcher.is_empty() {
+                let batch = batcher.take();
+                let bytes: usize = batch.iter().sum();
+                assert!(batch.len() <= limits.entries && (bytes <= limits.bytes || batch.len() == 1));
+                taken.extend(&batch);
+                let next_fits = sizes.get(taken.len()).is_some_and(|next| bytes + next <= limits.bytes);
+                assert!(batch.len() == limits.entries || !next_fits);
+            }
+            assert_eq!(sizes, taken as Vec<usize>);
+            assert_eq!(batcher.room(), limits.entries);
+        }
+    }
+}

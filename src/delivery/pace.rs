@@ -1,0 +1,74 @@
+//! When the next call may start.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::backoff::Backoff;
+
+/// In calls a second. The largest quota is where the first throttle starts cutting from.
+const LARGEST_QUOTA: f64 = 10_000.0;
+const SLOWEST: f64 = 1.0;
+const CUT: f64 = 0.8;
+/// Gained for each call that gets through, so the rate grows by this share a second while it is the limit.
+const GROWTH: f64 = 0.1;
+/// Calls may catch up on this much lost time, since timers are coarser than the gap between calls.
+const BURST: Duration = Duration::from_millis(10);
+
+/// Slows down for a quota, and backs off while every call fails.
+pub struct Pace {
+    /// `None` until a call is throttled, and again once the rate has outgrown every quota.
+    rate: Option<f64>,
+    next_call: Instant,
+    /// A call that started before this says nothing about the pace since.
+    last_change: Instant,
+    outage: Option<Outage>,
+}
+
+struct Outage {
+    backoff: Backoff,
+    wait: Duration,
+    next_call: Instant,
+}
+
+impl Pace {
+    pub fn new(now: Instant) -> Self {
+        Self { rate: None, next_call: now, last_change: now, outage: None }
+    }
+
+    pub fn next_call(&self) -> Instant {
+        self.outage.as_ref().map_or(self.next_call, |outage| outage.next_call.max(self.next_call))
+    }
+
+    pub fn started(&mut self, now: Instant) {
+        if let Some(rate) = self.rate {
+            self.next_call = self.next_call.max(now - BURST) + Duration::from_secs_f64(1.0 / rate);
+        }
+        if let Some(outage) = &mut self.outage {
+            outage.next_call = now + outage.wait;
+        }
+    }
+
+    pub fn answered(&mut self) {
+        self.outage = None;
+        self.rate = self.rate.map(|rate| rate + GROWTH).filter(|&rate| rate < 2.0 * LARGEST_QUOTA);
+    }
+
+    pub fn throttled(&mut self, started: Instant, now: Instant) {
+        self.outage = None;
+        if started >= self.last_change {
+            self.rate = Some((self.rate.unwrap_or(LARGEST_QUOTA) * CUT).max(SLOWEST));
+            self.last_change = now;
+        }
+    }
+
+    /// The call failed as a whole, and not for its content.
+    pub fn failed(&mut self, started: Instant, now: Instant) {
+        if started >= self.last_change {
+            let mut backoff = self.outage.take().map(|outage| outage.backoff).unwrap_or_default();
+            let wait = backoff.next_wait();
+            self.outage = Some(Outage { backoff, wait, next_call: now });
+            self.last_change = now;
+        }
+    }
+}

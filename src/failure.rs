@@ -1,0 +1,124 @@
+//! Every failure's stable code, its class and a hint for the operator, in one table.
+
+use std::{error::Error, fmt, iter};
+
+/// What is done about a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Slow down and resend.
+    Throttled,
+    /// Resend, and count the retry.
+    Transient,
+    /// Hold what it affects, and be unready until it clears.
+    Blocked,
+    /// Write a dead letter.
+    Rejected,
+}
+
+macro_rules! codes {
+    ($($code:ident = $name:literal, $class:ident, $hint:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Code { $($code),* }
+
+        /// In the order of `Code`.
+        const TABLE: &[(&str, Class, &str)] = &[$(($name, Class::$class, $hint)),*];
+    };
+}
+
+codes! {
+    Throttled = "throttled", Throttled,
+        "The sink slows down by itself. If the backlog grows, raise the region's PutEvents quota.";
+
+    BusError = "bus-error", Transient,
+        "The sink retries. If it lasts, look at AWS's health dashboard.";
+    BusUnreachable = "bus-unreachable", Transient,
+        "Check configs.region, configs.endpoint and the network path to EventBridge.";
+
+    AccessDenied = "access-denied", Blocked,
+        "Allow events:PutEvents on the bus for the sink's user or role.";
+    BadCredentials = "bad-credentials", Blocked,
+        "Check the keys or the role in configs, or what the AWS default chain finds, and the clock.";
+    BusMissing = "bus-missing", Blocked,
+        "Create the bus, or correct configs.eventBusName and configs.region.";
+    CallRefused = "call-refused", Blocked,
+        "Check that configs.endpoint, and any proxy on the way, lead to EventBridge.";
+    BrokerUnreachable = "broker-unreachable", Blocked,
+        "Check pulsar.serviceUrl, and that the brokers' advertised addresses can be reached from here.";
+    BrokerRefused = "broker-refused", Blocked,
+        "Check that the topic's namespace exists, and that the subscription's other consumers are Shared.";
+    SchemaUnavailable = "schema-unavailable", Blocked,
+        "Check the broker's schema storage. The sink keeps asking.";
+    DescriptorMissing = "descriptor-missing", Blocked,
+        "Name the output of `protoc --include_imports --descriptor_set_out` in protobufDescriptorSet, and restart.";
+    Encrypted = "encrypted", Blocked,
+        "The sink cannot decrypt. Publish to its inputs without end-to-end encryption.";
+    DeadLetterRefused = "dead-letter-refused", Blocked,
+        "Let the sink produce and subscribe on the dead-letter topic, or set deadLetterTopic to one where it may.";
+
+    InvalidJson = "invalid-json", Rejected,
+        "Have the producer send valid JSON in UTF-8.";
+    Undecodable = "undecodable", Rejected,
+        "Have the producer send what its schema describes.";
+    UnsupportedSchema = "unsupported-schema", Rejected,
+        "Publish with one of the schemas in docs/payloads.md.";
+    SchemaMissing = "schema-missing", Rejected,
+        "Keep a topic's schemas for as long as it holds messages that were written with them.";
+    TooLarge = "too-large", Rejected,
+        "Publish smaller messages, or a reference to the data.";
+    TooDeep = "too-deep", Rejected,
+        "Publish flatter data.";
+    CorruptEntry = "corrupt-entry", Rejected,
+        "Look for a faulty producer or bookie. The dead letter holds the bytes as they were stored.";
+    IncompleteChunks = "incomplete-chunks", Rejected,
+        "A producer gave up within a chunked message, or its first chunks expired. Publish it again.";
+    EventRefused = "event-refused", Rejected,
+        "The reason is EventBridge's own. Correct the message, and publish it again.";
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        TABLE[self as usize].0
+    }
+
+    pub fn class(self) -> Class {
+        TABLE[self as usize].1
+    }
+
+    pub fn hint(self) -> &'static str {
+        TABLE[self as usize].2
+    }
+
+    pub fn because(self, reason: impl fmt::Display) -> Failure {
+        // A reason may quote a schema or a server, and is stored with every dead letter.
+        const LONGEST: usize = 1000;
+        let reason = reason.to_string();
+        Failure { code: self, reason: reason[..reason.floor_char_boundary(LONGEST)].into() }
+    }
+}
+
+/// A failure and its particulars, which never quote a payload or a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {reason}", code.name())]
+pub struct Failure {
+    pub code: Code,
+    pub reason: Box<str>,
+}
+
+/// An error, and then each error that led to it.
+pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_code_with_its_class_and_hint() {
+        let manual = include_str!("../docs/failures.md");
+        for (name, class, hint) in TABLE {
+            let row = format!("| `{name}` | {} | {hint} |", format!("{class:?}").to_lowercase());
+            assert!(manual.contains(&row), "docs/failures.md lacks:\n{row}");
+        }
+    }
+}

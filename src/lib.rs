@@ -1,0 +1,26 @@
+//! Moves messages from Apache Pulsar to Amazon EventBridge. `docs/architecture.md` shows how the modules fit.
+
+mod admin;
+mod app;
+mod backoff;
+mod budget;
+pub mod cli;
+mod dead_letter;
+mod decode;
+mod delivery;
+mod event;
+mod failure;
+mod json;
+mod limits;
+mod message;
+mod observe;
+mod pipeline;
+mod pulsar;
+mod receipt;
+mod route;
+mod schema;
+mod settings;
+mod source;
+mod target;
+mod tasks;
+mod topic;

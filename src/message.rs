@@ -1,0 +1,73 @@
+//! A message as it was published.
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+
+use crate::topic::Partition;
+
+/// Where an entry lies in its partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub ledger: u64,
+    pub entry: u64,
+}
+
+/// What the messages of one entry share.
+#[derive(Debug)]
+pub struct Envelope {
+    pub partition: Arc<Partition>,
+    pub position: Position,
+    /// For a chunked message, `position` is that of the last chunk.
+    pub first_chunk: Option<Position>,
+    pub publish_time: u64,
+    pub producer_name: Option<String>,
+    pub schema_version: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct Message {
+    pub envelope: Arc<Envelope>,
+    pub batch_index: Option<usize>,
+    pub content: Content,
+}
+
+/// What a producer chose for one message.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Content {
+    /// `None` in a tombstone.
+    pub payload: Option<Bytes>,
+    pub key: Option<String>,
+    pub key_is_base64: bool,
+    pub ordering_key: Option<Vec<u8>>,
+    pub properties: Vec<(String, String)>,
+    pub event_time: Option<u64>,
+    pub sequence_id: Option<u64>,
+    /// Set if the payload is not the producer's, but stored bytes that could not be unpacked: says what they are.
+    pub packing: Option<String>,
+}
+
+impl Message {
+    /// The id as Pulsar's Java client prints it.
+    pub fn id(&self) -> impl fmt::Display {
+        let Envelope { partition, position, first_chunk, .. } = &*self.envelope;
+        let partition = partition.index.map_or(-1, i64::from);
+        fmt::from_fn(move |formatter| {
+            if let Some(first) = first_chunk {
+                write!(formatter, "{}:{}:{partition};", first.ledger, first.entry)?;
+            }
+            write!(formatter, "{}:{}:{partition}", position.ledger, position.entry)?;
+            self.batch_index.map_or(Ok(()), |index| write!(formatter, ":{index}"))
+        })
+    }
+
+    /// The memory that it takes beside its payload, which is part of its entry.
+    pub fn overhead(&self) -> usize {
+        let Content { key, ordering_key, properties, .. } = &self.content;
+        let properties = properties.iter().map(|pair| size_of_val(pair) + pair.0.len() + pair.1.len());
+        size_of::<Self>()
+            + key.as_ref().map_or(0, String::len)
+            + ordering_key.as_ref().map_or(0, Vec::len)
+            + properties.sum::<usize>()
+    }
+}

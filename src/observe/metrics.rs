@@ -1,0 +1,61 @@
+//! The metrics, under the prefix that Pulsar's Java runtime uses for sinks.
+
+use prometheus_client::{
+    encoding::text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::failure::Code;
+
+#[derive(Default)]
+pub struct Identity<'a> {
+    pub tenant: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+#[derive(Default)]
+pub struct Metrics {
+    registry: Registry,
+    pub(super) received: Counter,
+    pub(super) written: Counter,
+    pub(super) resends: ByCode,
+    pub(super) dead_letters: ByCode,
+    buffered: Gauge,
+}
+
+#[derive(Default)]
+pub(super) struct ByCode(Family<[(&'static str, &'static str); 1], Counter>);
+
+impl ByCode {
+    pub fn count(&self, code: Code) {
+        self.0.get_or_create(&[("code", code.name())]).inc();
+    }
+}
+
+impl Metrics {
+    pub fn new(identity: &Identity) -> Self {
+        let labels = [("tenant", identity.tenant), ("namespace", identity.namespace), ("name", identity.name)];
+        // The encoder writes label values as they are.
+        let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        let labels = labels.into_iter().map(|(label, value)| (label.into(), escape(value).into()));
+        let mut registry = Registry::with_prefix_and_labels("pulsar_sink", labels);
+
+        let metrics = Self::default();
+        registry.register("received", "Messages taken from Pulsar", metrics.received.clone());
+        registry.register("written", "Events that the bus accepted", metrics.written.clone());
+        registry.register("resends", "Events that failed and were queued again", metrics.resends.0.clone());
+        registry.register("dead_letters", "Dead letters that the broker confirmed", metrics.dead_letters.0.clone());
+        registry.register("buffered_bytes", "Bytes received and not yet settled", metrics.buffered.clone());
+        Self { registry, ..metrics }
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn render(&self, buffered_bytes: usize) -> String {
+        self.buffered.set(buffered_bytes as i64);
+        let mut page = String::new();
+        text::encode(&mut page, &self.registry).expect("a string takes any write");
+        page
+    }
+}

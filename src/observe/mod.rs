@@ -1,0 +1,113 @@
+//! What the operator sees. Each occurrence is one typed value, which writes its log line and its metric.
+
+mod health;
+mod log;
+mod metrics;
+
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use self::{health::Health, log::Limiter};
+pub use self::{
+    health::Status,
+    log::start_logging,
+    metrics::{Identity, Metrics},
+};
+use crate::{failure::Failure, message::Message, topic::Topic};
+
+pub enum Occurrence<'a> {
+    Received,
+    Delivered {
+        events: usize,
+    },
+    Resending(&'a Failure),
+    RetriesSpent {
+        message: &'a Message,
+        failure: &'a Failure,
+        pause: Duration,
+    },
+    DeadLettered {
+        message: &'a Message,
+        failure: &'a Failure,
+        topic: &'a Topic,
+    },
+    /// The bus may be missing without the sink knowing.
+    BusUnchecked(&'a Failure),
+    Blocked {
+        service: &'a str,
+        failure: &'a Failure,
+    },
+    Recovered {
+        service: &'a str,
+    },
+    Ready,
+}
+
+pub struct Observer {
+    pub metrics: Metrics,
+    health: Health,
+    limiter: Limiter,
+}
+
+/// Warns of a failure, with its code and hint, unless there have been too many such lines of late.
+macro_rules! warn_of {
+    ($observer:expr, $failure:expr, $message:literal $(, $($fields:tt)+)?) => {
+        if let Some(unlogged) = $observer.limiter.admit($message, Some($failure.code)) {
+            let (code, reason, hint) = ($failure.code.name(), &*$failure.reason, $failure.code.hint());
+            warn!($($($fields)+,)? code, reason, hint, unlogged = (unlogged > 0).then_some(unlogged), $message);
+        }
+    };
+}
+
+impl Observer {
+    pub fn new(identity: &Identity) -> Self {
+        Self { metrics: Metrics::new(identity), health: Health::default(), limiter: Limiter::default() }
+    }
+
+    pub fn note(&self, occurrence: Occurrence<'_>) {
+        match occurrence {
+            Occurrence::Received => {
+                self.metrics.received.inc();
+            }
+            Occurrence::Delivered { events } => {
+                self.metrics.written.inc_by(events as u64);
+            }
+            Occurrence::Resending(failure) => {
+                self.metrics.resends.count(failure.code);
+                warn_of!(self, failure, "an event will be sent again");
+            }
+            Occurrence::RetriesSpent { message, failure, pause } => warn_of!(
+                self,
+                failure,
+                "an event has spent its retries, and will start another round",
+                topic = &**message.envelope.partition.name.name(),
+                message_id = %message.id(),
+                after = ?pause
+            ),
+            Occurrence::DeadLettered { message, failure, topic } => {
+                self.metrics.dead_letters.count(failure.code);
+                warn_of!(
+                    self,
+                    failure,
+                    "a message became a dead letter",
+                    topic = &**message.envelope.partition.name.name(),
+                    message_id = %message.id(),
+                    kept_in = &**topic.name()
+                );
+            }
+            Occurrence::BusUnchecked(failure) => warn!(
+                reason = &*failure.reason,
+                hint = "Allow events:DescribeEventBus on the bus.",
+                "cannot tell whether the bus exists, and EventBridge drops events for a missing bus without an error"
+            ),
+            Occurrence::Blocked { service, failure } => warn_of!(self, failure, "blocked", service),
+            Occurrence::Recovered { service } => {
+                if self.limiter.admit("recovered", None).is_some() {
+                    info!(service, "recovered");
+                }
+            }
+            Occurrence::Ready => info!("ready"),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Finding a topic's broker, and asking the cluster about topics and schemas.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use pulsar::proto::{command_lookup_topic_response::LookupType, *};
+use url::Url;
+
+use super::{
+    Error,
+    connection::{Address, Connection},
+    frame::command,
+};
+use crate::{
+    budget::Budget,
+    schema::Schema,
+    topic::{Partition, Topic},
+};
+
+const MOST_REDIRECTS: usize = 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Lane {
+    /// Carries entries, and pauses while memory is full.
+    Data,
+    /// Never pauses, so that whatever frees memory (a schema, a dead letter's receipt) can arrive.
+    Control,
+}
+
+type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
+
+pub struct Client {
+    service: Address,
+    pub inboxes: Arc<Budget>,
+    connections: Mutex<HashMap<(Address, Lane), Slot>>,
+}
+
+impl Client {
+    /// `inboxes` bounds the entries that have arrived and are not yet unpacked.
+    pub fn new(service_url: &str, inboxes: Arc<Budget>) -> Result<Arc<Self>, Error> {
+        let service = Address { socket: Self::socket_of(service_url)?, behind_proxy: None };
+        Ok(Arc::new(Self { service, inboxes, connections: Mutex::default() }))
+    }
+
+    /// The `host:port` of a `pulsar://` URL.
+    pub fn socket_of(url: &str) -> Result<String, Error> {
+        let parsed = Url::parse(url).ok().filter(|url| url.scheme() == "pulsar");
+        parsed
+            .and_then(|url| Some(format!("{}:{}", url.host_str()?, url.port().unwrap_or(6650))))
+            .ok_or_else(|| Error::Unreachable(format!("{url:?} is not of the form pulsar://HOST:PORT")))
+    }
+
+    async fn connection(&self, address: &Address, lane: Lane) -> Result<Arc<Connection>, Error> {
+        let slot = self.connections.lock().entry((address.clone(), lane)).or_default().clone();
+        let mut slot = slot.lock().await;
+        if let Some(connection) = slot.as_ref().filter(|connection| connection.is_open()) {
+            return Ok(connection.clone());
+        }
+        let inboxes = if lane == Lane::Data { self.inboxes.clone() } else { Budget::new(usize::MAX) };
+        Ok(slot.insert(Arc::new(Connection::open(address, inboxes).await?)).clone())
+    }
+
+    async fn ask(&self, address: &Address, build: impl FnOnce(u64) -> BaseCommand) -> Result<Box<BaseCommand>, Error> {
+        self.connection(address, Lane::Control).await?.request(build).await
+    }
+
+    /// A connection to the broker that serves a partition.
+    pub(super) async fn owner(&self, partition: &Partition, lane: Lane) -> Result<Arc<Connection>, Error> {
+        let (mut address, mut authoritative) = (self.service.clone(), None);
+        for _ in 0..MOST_REDIRECTS {
+            let topic = partition.name.to_string();
+            let lookup = CommandLookupTopic { topic, authoritative, ..Default::default() };
+            let lookup = |request_id| command!(Lookup, lookup_topic: CommandLookupTopic { request_id, ..lookup });
+            let answer = self.ask(&address, lookup).await?.lookup_topic_response.unwrap_or_default();
+
+            let broker = Self::socket_of(answer.broker_service_url())?;
+            address = if answer.proxy_through_service_url() {
+                Address { socket: address.socket, behind_proxy: Some(broker) }
+            } else {
+                Address { socket: broker, behind_proxy: None }
+            };
+            if answer.response() == LookupType::Connect {
+                return self.connection(&address, lane).await;
+            }
+            authoritative = answer.authoritative;
+        }
+        Err(Error::Unreachable(format!("the lookup was redirected {MOST_REDIRECTS} times")))
+    }
+
+    /// Where the broker creates topics on demand, this may create it.
+    pub async fn partitions(&self, topic: &Topic) -> Result<Vec<Partition>, Error> {
+        let question = |request_id| {
+            command!(PartitionedMetadata, partition_metadata: CommandPartitionedTopicMetadata {
+                topic: topic.to_string(),
+                request_id,
+                ..Default::default()
+            })
+        };
+        let answer = self.ask(&self.service, question).await?.partition_metadata_response.unwrap_or_default();
+        Ok(topic.partitions(answer.partitions()))
+    }
+
+    /// The partitions of a persistent topic that have been used. This creates nothing.
+    pub async fn existing_partitions(&self, topic: &Topic) -> Result<Vec<Partition>, Error> {
+        let question = |request_id| {
+            command!(GetTopicsOfNamespace, get_topics_of_namespace: CommandGetTopicsOfNamespace {
+                namespace: topic.namespace(),
+                request_id,
+                ..Default::default()
+            })
+        };
+        let answer = self.ask(&self.service, question).await?.get_topics_of_namespace_response.unwrap_or_default();
+        let all = answer.topics.iter().filter_map(|name| name.parse().ok()).map(Partition::named);
+        let mut partitions: Vec<_> = all.filter(|found| found.topic == *topic || found.name == *topic).collect();
+        partitions.sort();
+        Ok(partitions)
+    }
+
+    /// `None` if the broker says that there is no such schema, as opposed to failing to say.
+    pub async fn schema(&self, topic: &Topic, version: u64) -> Result<Option<Schema>, Error> {
+        let question = |request_id| {
+            let schema_version = Some(version.to_be_bytes().into());
+            command!(GetSchema, get_schema: CommandGetSchema { request_id, topic: topic.to_string(), schema_version })
+        };
+        let answer = match self.ask(&self.service, question).await {
+            Err(Error::Refused { code: ServerError::TopicNotFound, .. }) => return Ok(None),
+            answer => answer?.get_schema_response,
+        };
+        Ok(answer.and_then(|answer| answer.schema).map(|schema| Schema {
+            kind: schema_kind(schema.r#type),
+            definition: schema.schema_data,
+            properties: schema.properties.into_iter().map(|pair| (pair.key, pair.value)).collect(),
+        }))
+    }
+}
+
+/// By the raw number, since prost reads one that it does not know as NONE.
+fn schema_kind(number: i32) -> String {
+    const NAMES: &str = "NONE STRING JSON PROTOBUF AVRO BOOLEAN INT8 INT16 INT32 INT64 FLOAT DOUBLE DATE TIME TIMESTAMP \
+        KEY_VALUE INSTANT LOCAL_DATE LOCAL_TIME LOCAL_DATE_TIME PROTOBUF_NATIVE AUTO_CONSUME EXTERNAL";
+    NAMES.split(' ').nth(number as usize).map_or_else(|| number.to_string(), String::from)
+}

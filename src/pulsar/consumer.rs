@@ -1,0 +1,247 @@
+//! Reading one partition's entries, within the permits given to the broker.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use pulsar::proto::*;
+use tokio::{
+    sync::mpsc,
+    time::{Interval, MissedTickBehavior, interval},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Client, Error, Messages, Subscription,
+    ack::Acks,
+    chunks::Chunks,
+    connection::Incoming,
+    entry::Entry,
+    frame::command,
+    subscription::{Attachment, Inbox, Keeper},
+};
+use crate::{
+    budget::{Budget, Charge},
+    message::Position,
+    observe::Status,
+    tasks::Tasks,
+    topic::Partition,
+};
+
+/// How many messages the broker may send ahead.
+const PERMITS: usize = 1000;
+/// A reader whose last entry is one that the broker withholds, such as a transaction's marker, ends after this silence.
+const READER_IDLE_TICKS: u32 = 5;
+
+pub struct Consumer {
+    partition: Arc<Partition>,
+    attachments: mpsc::UnboundedReceiver<(Attachment, Inbox)>,
+    current: Option<Current>,
+    attached_before: bool,
+    chunk_budget: Arc<Budget>,
+    acks: Acks,
+    mode: Mode,
+    ready: VecDeque<Entry>,
+    ticks: Interval,
+}
+
+enum Mode {
+    AtLeastOnce,
+    AtMostOnce,
+    /// Acks nothing, and ends at `last`.
+    Reader {
+        last: Position,
+        idle_ticks: u32,
+    },
+}
+
+struct Current {
+    attachment: Attachment,
+    inbox: Inbox,
+    chunks: Chunks,
+    used_permits: usize,
+}
+
+pub enum Fetched {
+    Entry(Box<Entry>),
+    /// The broker sends everything unacked anew. The topic may have been deleted and made again meanwhile.
+    Reattached,
+}
+
+impl Consumer {
+    /// Joins the subscription, and keeps joining it again, until the consumer and all its messages are dropped.
+    pub fn subscribe(
+        client: &Arc<Client>,
+        partition: &Arc<Partition>,
+        subscription: Subscription,
+        chunk_budget: &Arc<Budget>,
+        status: Status,
+        tasks: &Tasks,
+    ) -> Self {
+        let (attachments, attached) = mpsc::unbounded_channel();
+        let (sender, acks) = mpsc::unbounded_channel();
+        let mode = if subscription.acks_first { Mode::AtMostOnce } else { Mode::AtLeastOnce };
+        let keeper = Keeper { client: client.clone(), partition: partition.clone(), subscription, attachments, acks };
+        tasks.spawn_to_the_end(keeper.run(status));
+        Self::new(partition, attached, chunk_budget, Some(sender), mode)
+    }
+
+    /// Reads what the partition holds now, with no subscription that outlasts the consumer.
+    pub async fn read(client: &Client, partition: &Arc<Partition>, chunk_budget: &Arc<Budget>) -> Result<Self, Error> {
+        let before_the_first = Position { ledger: u64::MAX, entry: u64::MAX };
+        let subscribe = CommandSubscribe {
+            subscription: format!("{}-{:016x}", env!("CARGO_PKG_NAME"), fastrand::u64(..)),
+            durable: Some(false),
+            force_topic_creation: Some(false),
+            start_message_id: Some(before_the_first.into()),
+            ..Default::default()
+        };
+        let (attachment, inbox) = Attachment::new(client, partition, subscribe).await?;
+        let consumer_id = attachment.consumer_id;
+        let answer = attachment.connection.request(|request_id| {
+            command!(GetLastMessageId, get_last_message_id: CommandGetLastMessageId { consumer_id, request_id })
+        });
+        let last = Position::from(&answer.await?.get_last_message_id_response.unwrap_or_default().last_message_id);
+
+        let (attachments, attached) = mpsc::unbounded_channel();
+        let _ = attachments.send((attachment, inbox));
+        let idle_ticks = if last.entry == u64::MAX { READER_IDLE_TICKS } else { 0 };
+        Ok(Self::new(partition, attached, chunk_budget, None, Mode::Reader { last, idle_ticks }))
+    }
+
+    fn new(
+        partition: &Arc<Partition>,
+        attachments: mpsc::UnboundedReceiver<(Attachment, Inbox)>,
+        chunk_budget: &Arc<Budget>,
+        acks: Acks,
+        mode: Mode,
+    ) -> Self {
+        let mut ticks = interval(Duration::from_secs(1));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (partition, chunk_budget, ready) = (partition.clone(), chunk_budget.clone(), VecDeque::new());
+        Self { partition, attachments, current: None, attached_before: false, chunk_budget, acks, mode, ready, ticks }
+    }
+
+    /// Whether an entry is gone from the broker once it is fetched, so that a drain must finish it.
+    pub fn acks_first(&self) -> bool {
+        matches!(self.mode, Mode::AtMostOnce)
+    }
+
+    pub fn unpack(&self, entry: Entry, memory: Charge) -> Messages {
+        entry.unpack(&self.partition, if self.acks_first() { &None } else { &self.acks }, memory)
+    }
+
+    /// `None` after `stop`, or at a reader's end. Only a reader fails: a subscription reattaches.
+    pub async fn next(&mut self, stop: &CancellationToken) -> Result<Option<Fetched>, Error> {
+        loop {
+            let stopped = stop.is_cancelled();
+            if (self.acks_first() || !stopped)
+                && let Some(entry) = self.ready.pop_front()
+            {
+                return Ok(Some(Fetched::Entry(entry.into())));
+            }
+            if stopped {
+                return Ok(None);
+            }
+            if self.current.is_some() {
+                if matches!(self.mode, Mode::Reader { idle_ticks: READER_IDLE_TICKS.., .. }) {
+                    return Ok(None);
+                }
+                self.receive(stop).await?;
+            } else if let Some((attachment, inbox)) = stop.run_until_cancelled(self.attachments.recv()).await.flatten()
+            {
+                let chunks = Chunks::new(self.chunk_budget.clone(), self.acks.clone());
+                self.current.insert(Current { attachment, inbox, chunks, used_permits: PERMITS }).renew_permits();
+                if std::mem::replace(&mut self.attached_before, true) {
+                    return Ok(Some(Fetched::Reattached));
+                }
+            }
+        }
+    }
+
+    /// Waits for something to happen to the current attachment. It may add to `ready`.
+    async fn receive(&mut self, stop: &CancellationToken) -> Result<(), Error> {
+        let Some(current) = &mut self.current else { return Ok(()) };
+        let is_reader = matches!(self.mode, Mode::Reader { .. });
+        // Entries that are acked first share the wait for the receipt. Others stay in the inbox until their turn.
+        let most = if matches!(self.mode, Mode::AtMostOnce) { PERMITS } else { 1 };
+        let mut arrived = Vec::new();
+        tokio::select! {
+            biased;
+            _ = self.ticks.tick(), if is_reader || !current.chunks.is_empty() => match &mut self.mode {
+                // A reader that asked for chunks again would get the whole partition again.
+                Mode::Reader { idle_ticks, .. } => *idle_ticks += 1,
+                _ => {
+                    let again = current.chunks.tick(current.inbox.is_empty(), &mut self.ready);
+                    current.ask_again(again);
+                }
+            },
+            _ = current.inbox.recv_many(&mut arrived, most) => {}
+            () = stop.cancelled() => {}
+        }
+        if current.inbox.is_closed() {
+            let loss = current.attachment.connection.loss();
+            self.ready.clear();
+            self.current = None;
+            return if is_reader { Err(loss) } else { Ok(()) };
+        }
+
+        for incoming in arrived {
+            let Incoming::Entry { command, payload, memory } = incoming else { continue };
+            let entry = Entry::parse(&command, payload, memory);
+            current.used_permits += entry.permits;
+            if let Mode::Reader { last, idle_ticks } = &mut self.mode {
+                *idle_ticks = if entry.position >= *last { READER_IDLE_TICKS } else { 0 };
+            }
+            current.chunks.push(entry, &mut self.ready);
+        }
+        current.renew_permits();
+        if matches!(self.mode, Mode::AtMostOnce) && !current.ack_first(&self.ready).await {
+            // They may be redelivered, to any replica.
+            self.ready.clear();
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        if let (Mode::Reader { .. }, Some(current)) = (&self.mode, &self.current) {
+            drop(current.attachment.close());
+        }
+    }
+}
+
+impl Current {
+    fn renew_permits(&mut self) {
+        if self.used_permits >= PERMITS / 2 {
+            let message_permits = std::mem::take(&mut self.used_permits).min(i32::MAX as usize) as u32;
+            let flow = CommandFlow { consumer_id: self.attachment.consumer_id, message_permits };
+            self.attachment.connection.send(command!(Flow, flow: flow), None);
+        }
+    }
+
+    fn ask_again(&self, positions: Vec<Position>) {
+        // Without ids, the command would ask for everything.
+        if !positions.is_empty() {
+            let redeliver = CommandRedeliverUnacknowledgedMessages {
+                consumer_id: self.attachment.consumer_id,
+                message_ids: positions.into_iter().map(Into::into).collect(),
+                consumer_epoch: None,
+            };
+            let command = command!(RedeliverUnacknowledgedMessages, redeliver_unacknowledged_messages: redeliver);
+            self.attachment.connection.send(command, None);
+        }
+    }
+
+    /// Tells whether the entries may be delivered.
+    async fn ack_first(&self, entries: &VecDeque<Entry>) -> bool {
+        let readable = entries.iter().filter(|entry| !entry.is_encrypted());
+        let ids: Vec<_> = readable.flat_map(Entry::positions).map(Into::into).collect();
+        ids.is_empty()
+            || tokio::select! {
+                biased;
+                receipt = self.attachment.ack(ids) => receipt.is_ok(),
+                // The receipt lies behind entries for which only these can make room.
+                () = self.attachment.connection.paused() => true,
+            }
+    }
+}

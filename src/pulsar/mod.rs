@@ -1,0 +1,51 @@
+//! The few Pulsar commands that a sink needs. `docs/architecture.md` says why the `pulsar` crate's client cannot serve.
+
+mod ack;
+mod chunks;
+mod client;
+mod compression;
+mod connection;
+mod consumer;
+mod entry;
+mod frame;
+mod producer;
+mod subscription;
+
+use pulsar::proto::ServerError;
+
+pub use self::{
+    client::Client,
+    consumer::{Consumer, Fetched},
+    entry::{Messages, Unpacked},
+    producer::Producer,
+    subscription::Subscription,
+};
+use crate::failure::{Code, Failure};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("the broker answered {}: {message}", code.as_str_name())]
+    Refused { code: ServerError, message: String },
+}
+
+impl Error {
+    fn refused(code: ServerError, message: &str) -> Self {
+        Self::Refused { code, message: message.into() }
+    }
+
+    /// As a failure, with `refusal` as its code if the broker did answer.
+    pub fn or_refusal(&self, refusal: Code) -> Failure {
+        match self {
+            Self::Unreachable(_) => Code::BrokerUnreachable.because(self),
+            Self::Refused { .. } => refusal.because(self),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        error.or_refusal(Code::BrokerRefused)
+    }
+}

@@ -1,0 +1,185 @@
+//! Staying attached to one partition's subscription, and getting acks confirmed.
+
+use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream::FuturesOrdered};
+use pulsar::proto::{
+    command_subscribe::{InitialPosition, SubType},
+    *,
+};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::debug;
+
+use super::{
+    Client, Error,
+    client::Lane,
+    connection::{Connection, Incoming},
+    frame::command,
+};
+use crate::{failure::Failure, observe::Status, topic::Partition};
+
+/// How long an ack waits for others to share its command.
+const ACK_LINGER: Duration = Duration::from_millis(10);
+const IDS_PER_ACK: usize = 1000;
+
+#[derive(Clone)]
+pub struct Subscription {
+    pub name: String,
+    /// Where to start if the subscription does not exist yet.
+    pub from_earliest: bool,
+    /// At most once.
+    pub acks_first: bool,
+}
+
+/// One consumer at the broker. It ends with its connection, or when the topic moves.
+#[derive(Clone)]
+pub struct Attachment {
+    pub connection: Arc<Connection>,
+    pub consumer_id: u64,
+    pub detached: CancellationToken,
+}
+
+pub type Inbox = mpsc::UnboundedReceiver<Incoming>;
+
+impl Attachment {
+    pub async fn new(
+        client: &Client,
+        partition: &Partition,
+        subscribe: CommandSubscribe,
+    ) -> Result<(Self, Inbox), Error> {
+        let connection = client.owner(partition, Lane::Data).await?;
+        let (consumer_id, inbox, detached) = connection.listen();
+        let attachment = Self { connection, consumer_id, detached };
+        let topic = partition.name.to_string();
+        let subscribed = attachment.connection.request(|request_id| {
+            command!(Subscribe, subscribe: CommandSubscribe { topic, consumer_id, request_id, ..subscribe })
+        });
+        match subscribed.await {
+            Ok(_) => Ok((attachment, inbox)),
+            Err(error) => {
+                // After a timeout, the consumer may yet come to exist.
+                drop(attachment.close());
+                Err(error)
+            }
+        }
+    }
+
+    pub fn ack(&self, ids: Vec<MessageIdData>) -> impl Future<Output = Result<Box<BaseCommand>, Error>> + use<> {
+        let ack = CommandAck { consumer_id: self.consumer_id, message_id: ids, ..Default::default() };
+        self.connection.request(move |id| command!(Ack, ack: CommandAck { request_id: Some(id), ..ack }))
+    }
+
+    /// Whatever is unacked goes to the subscription's other consumers. This takes effect without being awaited.
+    pub fn close(&self) -> impl Future<Output = Result<Box<BaseCommand>, Error>> + use<> {
+        let consumer_id = self.consumer_id;
+        self.connection.forget(consumer_id);
+        self.connection.request(
+            move |request_id| command!(CloseConsumer, close_consumer: CommandCloseConsumer { consumer_id, request_id }),
+        )
+    }
+}
+
+/// Runs until every sender of acks is gone and the broker has confirmed all that they sent.
+pub struct Keeper {
+    pub client: Arc<Client>,
+    pub partition: Arc<Partition>,
+    pub subscription: Subscription,
+    pub attachments: mpsc::UnboundedSender<(Attachment, Inbox)>,
+    pub acks: mpsc::UnboundedReceiver<MessageIdData>,
+}
+
+impl Keeper {
+    pub async fn run(mut self, mut status: Status) {
+        let mut unconfirmed = VecDeque::new();
+        while let Some((attachment, inbox)) = self.attach(&mut status, &mut unconfirmed).await {
+            status.clear();
+            debug!(topic = &**self.partition.name.name(), "subscribed");
+            // If the topic is deleted and made again, Latest would skip what is published before we are back.
+            self.subscription.from_earliest = true;
+            match self.send_acks(&attachment, inbox, &mut unconfirmed).await {
+                Ok(()) => return drop(attachment.close().await),
+                Err(error) => {
+                    drop(attachment.close());
+                    status.block(&error.into());
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    /// `None` once there is no more reason to attach.
+    async fn attach(
+        &mut self,
+        status: &mut Status,
+        unconfirmed: &mut VecDeque<MessageIdData>,
+    ) -> Option<(Attachment, Inbox)> {
+        let position =
+            if self.subscription.from_earliest { InitialPosition::Earliest } else { InitialPosition::Latest };
+        let subscribe = CommandSubscribe {
+            subscription: self.subscription.name.clone(),
+            sub_type: SubType::Shared.into(),
+            // A pod's name, which tells replicas apart in the broker's stats.
+            consumer_name: Some(std::env::var("HOSTNAME").unwrap_or(env!("CARGO_PKG_NAME").into())),
+            initial_position: Some(position.into()),
+            ..Default::default()
+        };
+        let mut attached = pin!(status.persist(|| async {
+            Attachment::new(&self.client, &self.partition, subscribe.clone()).await.map_err(Failure::from)
+        }));
+        loop {
+            tokio::select! {
+                attached = &mut attached => return Some(attached),
+                id = self.acks.recv() => match id {
+                    Some(id) => unconfirmed.push_back(id),
+                    None if unconfirmed.is_empty() => return None,
+                    None => return Some(attached.await),
+                },
+            }
+        }
+    }
+
+    async fn send_acks(
+        &mut self,
+        attachment: &Attachment,
+        inbox: Inbox,
+        unconfirmed: &mut VecDeque<MessageIdData>,
+    ) -> Result<(), Error> {
+        let mut inbox = Some(inbox);
+        let mut receipts = FuturesOrdered::new();
+        // How many of `unconfirmed`, from the front, await a receipt.
+        let mut sent = 0;
+        let (mut due, mut open) = (Instant::now(), true);
+        loop {
+            if inbox.is_some() || !open || Instant::now() >= due {
+                for ids in unconfirmed.make_contiguous()[sent..].chunks(IDS_PER_ACK) {
+                    let (receipt, count) = (attachment.ack(ids.into()), ids.len());
+                    receipts.push_back(async move { receipt.await.map(|_| count) });
+                }
+                sent = unconfirmed.len();
+            }
+            // Only now may permits go out: the broker would otherwise redeliver what the acks above cover.
+            inbox.take().map(|inbox| self.attachments.send((attachment.clone(), inbox)));
+            if !open && unconfirmed.is_empty() {
+                return Ok(());
+            }
+
+            let lingering = sent < unconfirmed.len();
+            tokio::select! {
+                biased;
+                Some(confirmed) = receipts.next() => sent -= unconfirmed.drain(..confirmed?).len(),
+                () = attachment.detached.cancelled() => return Err(attachment.connection.loss()),
+                () = sleep_until(due), if lingering => {
+                    unconfirmed.extend(std::iter::from_fn(|| self.acks.try_recv().ok()));
+                }
+                id = self.acks.recv(), if open && !lingering => {
+                    (due, open) = (Instant::now() + ACK_LINGER, id.is_some());
+                    unconfirmed.extend(id);
+                }
+            }
+        }
+    }
+}

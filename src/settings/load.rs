@@ -1,0 +1,111 @@
+//! Layering the settings: flags beat the environment, which beats the file.
+
+use std::{fs, path::PathBuf};
+
+use config::{Case, Config, ConfigError, Environment, File, FileFormat, Source};
+use serde_json::{Map, Value};
+
+use super::{Fault, Settings, conform, validate};
+use crate::decode::Descriptors;
+
+/// Keys that concern only the Java runtime.
+const UNUSED: [&str; 9] = [
+    "archive",
+    "autoAck",
+    "className",
+    "cleanupSubscription",
+    "logTopic",
+    "parallelism",
+    "resources",
+    "runtimeFlags",
+    "sinkType",
+];
+
+#[derive(Default)]
+pub struct Layers {
+    pub file: Option<PathBuf>,
+    pub environment: Vec<(String, String)>,
+    /// In the shape of the file.
+    pub flags: Value,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Run,
+    /// Needs no bus.
+    Preview,
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub settings: Settings,
+    pub descriptors: Descriptors,
+    pub unused_keys: Vec<&'static str>,
+}
+
+impl Layers {
+    pub fn load(self, purpose: Purpose) -> Result<Loaded, Vec<Fault>> {
+        let schema = conform::schema();
+        let mut typed = self.merge(&schema).map_err(|fault| vec![fault])?;
+        let unused_keys = UNUSED.into_iter().filter(|key| typed.shift_remove(*key).is_some()).collect();
+
+        let mut faults = Vec::new();
+        let fitted = conform::conform(typed.into(), &schema, "", &mut faults).unwrap_or_default();
+        let settings: Settings = serde_json::from_value(fitted).expect("what conforms to the schema deserializes");
+        // A key that was dropped above is not missing as well.
+        let further = validate::faults(&settings, purpose).into_iter();
+        let further: Vec<_> = further.filter(|fault| faults.iter().all(|known| known.key != fault.key)).collect();
+        faults.extend(further);
+
+        let descriptors = read_descriptors(&settings).map_err(|fault| faults.push(fault));
+        match descriptors {
+            Ok(descriptors) if faults.is_empty() => Ok(Loaded { settings, descriptors, unused_keys }),
+            _ => Err(faults),
+        }
+    }
+
+    fn merge(self, schema: &Value) -> Result<Map<String, Value>, Fault> {
+        let mut layers = Config::builder();
+        if let Some(path) = &self.file {
+            let fault = |why: &dyn std::fmt::Display| Fault::of("--sink-config-file", path.display().to_string(), why);
+            let text = fs::read_to_string(path).map_err(|error| fault(&format_args!("it cannot be read: {error}")))?;
+            let file = File::from_str(text.trim_start_matches('\u{feff}'), FileFormat::Yaml);
+            file.collect().map_err(|error| match error {
+                ConfigError::FileParse { cause, .. } if !cause.is::<ConfigError>() => {
+                    fault(&format_args!("it is not YAML or JSON: {cause}"))
+                }
+                // That error would quote the file.
+                _ => fault(&"it must hold lines of the form `key: value`"),
+            })?;
+            layers = layers.add_source(file);
+        }
+
+        // Kubernetes makes variables such as SINK_PORT for a Service that is called `sink`.
+        let is_ours = |(variable, _): &(String, String)| {
+            let Some(name) = variable.strip_prefix("SINK_") else { return false };
+            let top = name.split("__").next().unwrap_or_default().replace('_', "");
+            let mut known = schema["properties"].as_object().into_iter().flatten();
+            name.contains("__") || known.any(|(key, _)| key.eq_ignore_ascii_case(&top))
+        };
+        let environment = Environment::with_prefix("SINK").prefix_separator("_").separator("__");
+        let environment = environment.convert_case(Case::Camel).ignore_empty(true);
+        layers = layers.add_source(environment.source(Some(self.environment.into_iter().filter(is_ours).collect())));
+
+        if self.flags.is_object() {
+            let flags = crate::json::without_null_members(&self.flags.to_string());
+            layers = layers.add_source(File::from_str(&flags, FileFormat::Json));
+        }
+        layers
+            .build()
+            .and_then(Config::try_deserialize)
+            .map_err(|error| Fault::new("the settings", format_args!("cannot be read: {error}")))
+    }
+}
+
+fn read_descriptors(settings: &Settings) -> Result<Descriptors, Fault> {
+    let Some(path) = &settings.protobuf_descriptor_set else { return Ok(Descriptors::default()) };
+    let fault = |fix: String| Fault::of("protobufDescriptorSet", path.display().to_string(), fix);
+    let bytes = fs::read(path).map_err(|error| fault(format!("it cannot be read: {error}")))?;
+    Descriptors::decode(&bytes)
+        .map_err(|error| fault(format!("{error}. Make it with `protoc --include_imports --descriptor_set_out=FILE`")))
+}

@@ -1,0 +1,37 @@
+//! Where messages come from.
+
+mod file;
+mod inputs;
+mod partition;
+mod schemas;
+
+use std::sync::Arc;
+
+pub use self::{
+    file::FileSource,
+    inputs::Inputs,
+    partition::{Context, PartitionSource},
+    schemas::Schemas,
+};
+use crate::{decode::Decoder, failure::Failure, message::Message, receipt::Handle};
+
+pub struct Received {
+    pub message: Message,
+    /// How to read its payload, or why there is no way to.
+    pub decoder: Result<Arc<Decoder>, Failure>,
+    pub handle: Handle,
+}
+
+pub trait Source: Send {
+    /// `None` at the end.
+    fn next(&mut self) -> impl Future<Output = Result<Option<Received>, SourceError>> + Send;
+}
+
+/// Ends a source that reads once through. A subscription keeps trying instead.
+#[derive(Debug, thiserror::Error)]
+pub enum SourceError {
+    #[error("{0}. {hint}", hint = .0.code.hint())]
+    Broker(#[from] Failure),
+    #[error(transparent)]
+    File(#[from] std::io::Error),
+}

@@ -1,0 +1,67 @@
+//! AWS's errors as our failures. Only what is plainly about an event's content rejects it.
+
+use std::error::Error;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_eventbridge::{
+    error::{ProvideErrorMetadata, SdkError},
+    types::PutEventsResultEntry,
+};
+
+use crate::{
+    failure::{Code, Failure, causes},
+    target::Outcome,
+};
+
+fn known(aws_code: &str) -> Option<Code> {
+    Some(match aws_code.trim_end_matches("Exception") {
+        "Throttling" | "TooManyRequests" | "RequestLimitExceeded" | "LimitExceeded" => Code::Throttled,
+        "Internal" | "InternalFailure" | "ServiceUnavailable" | "RequestTimeout" => Code::BusError,
+        "AccessDenied" | "NotAuthorized" | "NotAuthorizedForSource" | "NotAuthorizedForDetailType" => {
+            Code::AccessDenied
+        }
+        "InvalidAccountId" | "OptInRequired" => Code::AccessDenied,
+        "ExpiredToken" | "UnrecognizedClient" | "InvalidClientTokenId" | "MissingAuthenticationToken" => {
+            Code::BadCredentials
+        }
+        "InvalidSignature" | "SignatureDoesNotMatch" | "IncompleteSignature" | "RequestExpired" => Code::BadCredentials,
+        "ResourceNotFound" => Code::BusMissing,
+        "InvalidArgument" | "MalformedDetail" | "RedactionFailure" | "Validation" => Code::EventRefused,
+        _ => return None,
+    })
+}
+
+/// The first line only: a signature error goes on to quote the request, with its session token.
+fn headline(text: &str) -> &str {
+    text.lines().next().unwrap_or_default()
+}
+
+pub fn of_entry(entry: &PutEventsResultEntry) -> Outcome {
+    match (entry.error_code(), entry.event_id()) {
+        (None, Some(_)) => Ok(()),
+        (None, None) => Err(Code::BusError.because("the entry's result has neither an id nor an error")),
+        (Some(code), _) => {
+            let message = headline(entry.error_message().unwrap_or_default());
+            Err(known(code).unwrap_or(Code::BusError).because(format!("{code}: {message}")))
+        }
+    }
+}
+
+pub fn of_call<E: Error + ProvideErrorMetadata + 'static>(error: SdkError<E>) -> Failure {
+    let Some(status) = error.raw_response().map(|response| response.status().as_u16()) else {
+        let of_credentials = causes(&error).any(|cause| cause.is::<CredentialsError>());
+        let mut reasons: Vec<_> = causes(&error).map(|cause| headline(&cause.to_string()).to_owned()).collect();
+        reasons.dedup();
+        return if of_credentials { Code::BadCredentials } else { Code::BusUnreachable }.because(reasons.join(": "));
+    };
+    let code = error.code().and_then(known).unwrap_or(match status {
+        429 => Code::Throttled,
+        413 => Code::EventRefused,
+        401 | 403 => Code::AccessDenied,
+        // An answer of 200 ends up here when it is cut short.
+        200 | 408 | 500.. => Code::BusError,
+        _ => Code::CallRefused,
+    });
+    let said = [error.code(), error.message().map(headline)].into_iter().flatten();
+    code.because(said.fold(format!("HTTP {status}"), |reason, part| reason + ": " + part))
+}
