@@ -1,1 +1,27 @@
+//! The services and publishers that the tests, the demo and the benchmark share. Everything listens on loopback, and
+//! any fault is a panic.
 
+mod broker;
+pub mod bus;
+pub mod clients;
+mod emulator;
+pub mod orders;
+mod process;
+mod sink;
+
+pub use self::{
+    broker::Broker,
+    emulator::Emulator,
+    process::{Usage, eventually, free_port, isolate, scratch},
+    sink::Sink,
+};
+
+fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().timeout(std::time::Duration::from_secs(60)).build().unwrap()
+}
+
+/// The descriptor set of a file in `proto/`, with its imports.
+pub fn descriptors(file: &str) -> prost_reflect::DescriptorPool {
+    let mut compiler = protox::Compiler::new([process::asset("proto")]).unwrap();
+    compiler.include_imports(true).open_file(file).unwrap().descriptor_pool()
+}

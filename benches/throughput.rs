@@ -1,0 +1,155 @@
+//! Drains a backlog of 1 KB orders into a stand-in bus, then has the AWS SDK alone send the same events.
+//!
+//! `cargo bench -- [json] [avro] [protobuf] [--events N] [--batch N] [--items N]`. Linux only.
+
+use std::{
+    env, fs,
+    io::{BufRead, BufReader},
+    path::Path,
+    process::{Command, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::{Duration, Instant, SystemTime},
+};
+
+use aws_config::{BehaviorVersion, retry::RetryConfig, stalled_stream_protection::StalledStreamProtectionConfig};
+use aws_sdk_eventbridge::{Client, types::PutEventsRequestEntry};
+use harness::{
+    Broker, Sink, Usage,
+    bus::{self, Bus},
+    isolate,
+    orders::{Format, order},
+    scratch,
+};
+use serde_json::json;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const DISTINCT_ORDERS: usize = 1000;
+const BUS_DELAY: Duration = Duration::from_millis(20);
+/// The sink's default `maxInFlight`.
+const CALLS_IN_FLIGHT: usize = 256;
+const NAME: &str = "bench";
+
+struct Measured {
+    elapsed: Duration,
+    usage: Usage,
+}
+
+#[tokio::main]
+async fn main() {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    if let [flag, details, topic, events] = &arguments[..]
+        && flag == "--sdk-alone"
+    {
+        return send_with_sdk(details, topic, events.parse().unwrap()).await;
+    }
+    let option = |name: &str, default: usize| {
+        arguments.iter().skip_while(|argument| *argument != name).nth(1).map_or(default, |n| n.parse().unwrap())
+    };
+    let (events, batch, items) = (option("--events", 400_000), option("--batch", 100), option("--items", 12));
+    let is_named = |format: &Format| arguments.iter().any(|name| name.eq_ignore_ascii_case(&format!("{format:?}")));
+    let formats = Format::ALL.into_iter().filter(|format| is_named(format) || !Format::ALL.iter().any(is_named));
+
+    let broker = Broker::start("bench-broker", &[]).await;
+    println!("{events} events, in producer batches of {batch}, to a bus that answers after {BUS_DELAY:?}");
+    println!(
+        "{:<20}{:>12}{:>12}{:>14}{:>10}{:>12}",
+        "", "detail B", "events/s", "CPU µs/event", "peak MB", "CPU vs SDK"
+    );
+    for format in formats {
+        let topic = format.topic();
+        broker.on_topic("PUT", &format!("{topic}/subscription/{NAME}"), None).await.unwrap();
+        let payloads = format.encode((0..DISTINCT_ORDERS as u64).map(|id| order(id, items)));
+        format.publish(&broker, &topic, payloads.into_iter().cycle().take(events), batch as u32).await;
+
+        let (sink, details) = run_sink(&broker, &topic, events).await;
+        let sdk = run_sdk(&details, &topic, events).await;
+        let detail_bytes = details.iter().map(String::len).sum::<usize>() / details.len();
+        for (sender, Measured { elapsed, usage }) in [("sink", &sink), ("SDK alone", &sdk)] {
+            println!(
+                "{:<20}{detail_bytes:>12}{:>12.0}{:>14.1}{:>10.0}{:>12.2}",
+                format!("{format:?}, {sender}"),
+                events as f64 / elapsed.as_secs_f64(),
+                usage.cpu.as_secs_f64() * 1e6 / events as f64,
+                usage.peak_bytes as f64 / 1e6,
+                usage.cpu.div_duration_f64(sdk.usage.cpu),
+            );
+        }
+    }
+}
+
+async fn slow_bus() -> Bus {
+    let bus = Bus::start().await;
+    bus.script().delay = BUS_DELAY;
+    bus.script().keep_at_most = Some(DISTINCT_ORDERS);
+    bus
+}
+
+/// The time runs from the start of the process to the last event. Also returns some of the events' details.
+async fn run_sink(broker: &Broker, topic: &str, events: usize) -> (Measured, Vec<String>) {
+    let bus = slow_bus().await;
+    let settings = json!({
+        "name": NAME,
+        "inputs": [topic],
+        "sourceSubscriptionName": NAME,
+        "pulsar": { "serviceUrl": broker.url },
+        "configs": { "eventBusName": bus::NAME, "endpoint": bus.url },
+    });
+    let start = Instant::now();
+    let mut sink = Sink::start(env!("CARGO_BIN_EXE_pulsar-eventbridge-sink"), &settings);
+    bus.wait_for(events).await;
+    let elapsed = start.elapsed();
+    broker.wait_for_backlog(topic, NAME, 0).await;
+    let usage = sink.usage();
+    sink.stop().await;
+    assert_eq!(bus.script().accepted_count, events);
+    (Measured { elapsed, usage }, bus.accepted().into_iter().map(|entry| entry.detail).collect())
+}
+
+async fn run_sdk(details: &[String], topic: &str, events: usize) -> Measured {
+    let bus = slow_bus().await;
+    let file = scratch("bench-sdk").join("details");
+    fs::write(&file, details.join("\n")).unwrap();
+    let mut command = Command::new(env::current_exe().unwrap());
+    isolate(&mut command).env("AWS_ENDPOINT_URL", &bus.url).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let start = Instant::now();
+    let mut child = command.arg("--sdk-alone").arg(file).args([topic, &events.to_string()]).spawn().unwrap();
+    bus.wait_for(events).await;
+    let elapsed = start.elapsed();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    let usage = Usage::of(child.id());
+    assert!(child.wait().unwrap().success());
+    Measured { elapsed, usage }
+}
+
+/// The least that any sender on this SDK must do. It then stays, to be measured, until its input closes.
+async fn send_with_sdk(details: impl AsRef<Path>, topic: &str, events: usize) {
+    let details: Arc<[String]> = fs::read_to_string(details).unwrap().lines().map(String::from).collect();
+    let config = aws_config::defaults(BehaviorVersion::latest())
+        .retry_config(RetryConfig::disabled())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
+    let (client, sent) = (Client::new(&config.load().await), Arc::new(AtomicUsize::new(0)));
+    let mut senders = tokio::task::JoinSet::new();
+    for _ in 0..CALLS_IN_FLIGHT {
+        let (client, sent, details) = (client.clone(), sent.clone(), details.clone());
+        let detail_type = format!("persistent://public/default/{topic}");
+        senders.spawn(async move {
+            while let Some(first) = Some(sent.fetch_add(10, Ordering::Relaxed)).filter(|&first| first < events) {
+                let entries = (first..events.min(first + 10)).map(|index| {
+                    let entry = PutEventsRequestEntry::builder().event_bus_name(bus::NAME).source(NAME);
+                    let entry = entry.detail_type(&detail_type).time(SystemTime::now().into());
+                    entry.detail(&details[index % details.len()]).build()
+                });
+                let answer = client.put_events().set_entries(Some(entries.collect())).send().await.unwrap();
+                assert_eq!(answer.failed_entry_count(), 0);
+            }
+        });
+    }
+    senders.join_all().await;
+    println!("sent");
+    std::io::stdin().lines().for_each(drop);
+}

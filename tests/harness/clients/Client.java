@@ -1,0 +1,276 @@
+import com.fasterxml.jackson.databind.DeserializationFeature;
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.ArrayNode;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import com.google.protobuf.DescriptorProtos.FileDescriptorProto;
+import com.google.protobuf.DescriptorProtos.FileDescriptorSet;
+import com.google.protobuf.Descriptors.Descriptor;
+import com.google.protobuf.Descriptors.FileDescriptor;
+import com.google.protobuf.DynamicMessage;
+import com.google.protobuf.ExtensionRegistry;
+import com.google.protobuf.GeneratedMessageV3;
+import com.google.protobuf.Message;
+import com.google.protobuf.TextFormat;
+import com.google.protobuf.TypeRegistry;
+import java.io.BufferedReader;
+import java.io.ByteArrayOutputStream;
+import java.io.InputStreamReader;
+import java.math.BigDecimal;
+import java.nio.charset.Charset;
+import java.nio.charset.StandardCharsets;
+import java.security.KeyPairGenerator;
+import java.time.Instant;
+import java.time.LocalDate;
+import java.util.ArrayList;
+import java.util.Base64;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import org.apache.avro.generic.GenericDatumReader;
+import org.apache.avro.generic.GenericDatumWriter;
+import org.apache.avro.io.DecoderFactory;
+import org.apache.avro.io.EncoderFactory;
+import org.apache.avro.reflect.AvroSchema;
+import org.apache.pulsar.client.api.CompressionType;
+import org.apache.pulsar.client.api.MessageId;
+import org.apache.pulsar.client.api.PulsarClient;
+import org.apache.pulsar.client.api.Schema;
+import org.apache.pulsar.client.impl.DefaultCryptoKeyReader;
+import org.apache.pulsar.client.impl.schema.BytesSchema;
+import org.apache.pulsar.client.impl.schema.ProtobufNativeSchemaUtils;
+import org.apache.pulsar.client.impl.schema.StringSchema;
+import org.apache.pulsar.common.schema.KeyValue;
+import org.apache.pulsar.common.schema.KeyValueEncodingType;
+import org.apache.pulsar.common.schema.SchemaInfo;
+import org.apache.pulsar.common.schema.SchemaType;
+
+/**
+ * Drives Pulsar's Java client with one JSON request a line.
+ *
+ * <p>{@code {url, topic, messages, schema?, batch?, compression?, chunkBytes?, encrypt?, producerName?}} publishes, and
+ * answers with the ids. {@code {url, read}} answers with all that a topic holds. {@code {describe}} answers with the
+ * descriptor set of a generated Protobuf class.
+ */
+public class Client {
+    static final ObjectMapper JSON =
+            new ObjectMapper().findAndRegisterModules().enable(DeserializationFeature.USE_BIG_DECIMAL_FOR_FLOATS);
+    static final Map<String, PulsarClient> CLIENTS = new HashMap<>();
+
+    public enum Status { PLACED, PAID }
+
+    public static class Order {
+        public int id;
+        public String note;
+        public Status status;
+    }
+
+    public static class Reflected {
+        public long größe;
+        public float ratio;
+        public byte[] blob;
+        public UUID uuid;
+        public Instant at;
+        public LocalDate day;
+        @AvroSchema("{\"type\":\"bytes\",\"logicalType\":\"decimal\",\"precision\":30,\"scale\":4}")
+        public BigDecimal total;
+        public Map<String, Order> orders;
+        public List<Status> history;
+        public Reflected next;
+    }
+
+    interface Maker {
+        Object make(JsonNode value) throws Exception;
+    }
+
+    record Codec(Schema<?> schema, Maker maker) {
+        Object make(JsonNode value) throws Exception {
+            return value.isNull() ? null : maker.make(value);
+        }
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        var lines = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        for (String line; (line = lines.readLine()) != null; ) {
+            Object answer;
+            try {
+                answer = answer(JSON.readTree(line));
+            } catch (Exception error) {
+                answer = Map.of("error", error.toString());
+            }
+            System.out.write(JSON.writeValueAsBytes(answer));
+            System.out.println();
+        }
+        System.exit(0);
+    }
+
+    static Object answer(JsonNode request) throws Exception {
+        if (request.has("describe")) {
+            var root = prototype(request.get("describe").asText()).getDescriptorForType();
+            return JSON.readTree(ProtobufNativeSchemaUtils.serialize(root));
+        }
+        String url = request.get("url").asText();
+        if (!CLIENTS.containsKey(url)) {
+            CLIENTS.put(url, PulsarClient.builder().serviceUrl(url).memoryLimit(0, org.apache.pulsar.client.api.SizeUnit.BYTES).build());
+        }
+        return request.has("read") ? read(CLIENTS.get(url), request.get("read").asText()) : publish(CLIENTS.get(url), request);
+    }
+
+    @SuppressWarnings("unchecked")
+    static Object publish(PulsarClient client, JsonNode request) throws Exception {
+        Codec codec = codec(request.path("schema"));
+        int batch = request.path("batch").asInt(0);
+        var builder = client.newProducer((Schema<Object>) codec.schema())
+                .topic(request.get("topic").asText())
+                .compressionType(CompressionType.valueOf(request.path("compression").asText("NONE")))
+                .compressionMinMsgBodySize(0)
+                .blockIfQueueFull(true)
+                .enableBatching(batch > 0);
+        if (batch > 0) {
+            builder.batchingMaxMessages(batch).batchingMaxBytes(4 << 20).batchingMaxPublishDelay(1, TimeUnit.MINUTES);
+        }
+        if (request.has("chunkBytes")) {
+            builder.enableChunking(true).chunkMaxMessageSize(request.get("chunkBytes").asInt());
+        }
+        if (request.has("producerName")) {
+            builder.producerName(request.get("producerName").asText());
+        }
+        if (request.has("encrypt")) {
+            byte[] key = KeyPairGenerator.getInstance("RSA").generateKeyPair().getPublic().getEncoded();
+            String pem = "-----BEGIN PUBLIC KEY-----\n" + Base64.getMimeEncoder().encodeToString(key) + "\n-----END PUBLIC KEY-----\n";
+            String uri = "data:application/x-pem-file;base64," + Base64.getEncoder().encodeToString(pem.getBytes(StandardCharsets.UTF_8));
+            builder.addEncryptionKey("key").cryptoKeyReader(DefaultCryptoKeyReader.builder().defaultPublicKey(uri).build());
+        }
+        try (var producer = builder.create()) {
+            var sent = new ArrayList<CompletableFuture<MessageId>>();
+            for (JsonNode given : request.get("messages")) {
+                var message = producer.newMessage();
+                if (given.has("value")) message.value(codec.make(given.get("value")));
+                if (given.has("key")) message.key(given.get("key").asText());
+                if (given.has("keyBytes")) message.keyBytes(given.get("keyBytes").binaryValue());
+                if (given.has("orderingKey")) message.orderingKey(given.get("orderingKey").binaryValue());
+                if (given.has("eventTime")) message.eventTime(given.get("eventTime").asLong());
+                if (given.has("sequenceId")) message.sequenceId(given.get("sequenceId").asLong());
+                given.path("properties").properties().forEach(pair -> message.property(pair.getKey(), pair.getValue().asText()));
+                sent.add(message.sendAsync());
+            }
+            producer.flush();
+            return Map.of("ids", sent.stream().map(id -> id.join().toString()).toList());
+        }
+    }
+
+    static Object read(PulsarClient client, String topic) throws Exception {
+        ArrayNode messages = JSON.createArrayNode();
+        try (var reader = client.newReader().topic(topic).startMessageId(MessageId.earliest).create()) {
+            while (reader.hasMessageAvailable()) {
+                var message = reader.readNext(30, TimeUnit.SECONDS);
+                ObjectNode seen = messages.addObject().put("payload", message.getData()).put("key", message.getKey());
+                seen.put("keyIsBase64", message.hasBase64EncodedKey()).put("orderingKey", message.getOrderingKey());
+                seen.put("eventTime", message.getEventTime()).put("schemaVersion", message.getSchemaVersion());
+                seen.putPOJO("properties", message.getProperties());
+            }
+        }
+        return Map.of("messages", messages);
+    }
+
+    /** {@code {type, …}}, where the type is one of Pulsar's. */
+    static Codec codec(JsonNode spec) throws Exception {
+        String type = spec.path("type").asText("BYTES");
+        if (spec.has("class") && type.startsWith("PROTOBUF")) {
+            var prototype = prototype(spec.get("class").asText());
+            var schema = type.equals("PROTOBUF") ? Schema.PROTOBUF(prototype.getClass()) : Schema.PROTOBUF_NATIVE(prototype.getClass());
+            return new Codec(schema, text -> {
+                var builder = prototype.newBuilderForType();
+                TextFormat.merge(text.asText(), builder);
+                return builder.build();
+            });
+        }
+        if (spec.has("class")) {
+            Class<?> pojo = spec.get("class").asText().equals("Order") ? Order.class : Reflected.class;
+            return new Codec(type.equals("JSON") ? Schema.JSON(pojo) : Schema.AVRO(pojo), value -> JSON.convertValue(value, pojo));
+        }
+        if (spec.has("raw")) {
+            return new Codec(registered(type, JSON.writeValueAsBytes(spec.get("raw")), spec), Client::bytes);
+        }
+        return switch (type) {
+            case "BYTES" -> new Codec(Schema.BYTES, Client::bytes);
+            case "STRING" -> new Codec(new StringSchema(Charset.forName(spec.path("charset").asText("UTF-8"))), JsonNode::asText);
+            case "AVRO" -> avro(spec);
+            case "PROTOBUF_NATIVE" -> protobuf(spec);
+            case "KEY_VALUE" -> {
+                Codec key = codec(spec.get("key"));
+                Codec value = codec(spec.get("value"));
+                var schema = Schema.KeyValue(key.schema(), value.schema(), KeyValueEncodingType.valueOf(spec.get("encoding").asText()));
+                yield new Codec(schema, pair -> new KeyValue<>(key.make(pair.get(0)), value.make(pair.get(1))));
+            }
+            case "TIME" -> new Codec(Schema.TIME, millis -> new java.sql.Time(millis.asLong()));
+            default -> {
+                var field = Schema.class.getField(type.equals("BOOLEAN") ? "BOOL" : type);
+                var of = ((java.lang.reflect.ParameterizedType) field.getGenericType()).getActualTypeArguments()[0];
+                yield new Codec((Schema<?>) field.get(null), value -> JSON.convertValue(value, JSON.constructType(of)));
+            }
+        };
+    }
+
+    /** Text, {@code {base64}}, or {@code {repeat, times}}. */
+    static byte[] bytes(JsonNode value) throws Exception {
+        if (value.has("base64")) {
+            return value.get("base64").binaryValue();
+        }
+        String text = value.has("repeat") ? value.get("repeat").asText().repeat(value.get("times").asInt()) : value.asText();
+        return text.getBytes(StandardCharsets.UTF_8);
+    }
+
+    /** Registers a schema, and sends bytes under it as they are. */
+    static Schema<byte[]> registered(String type, byte[] definition, JsonNode spec) {
+        var properties = new HashMap<String, String>();
+        spec.path("properties").properties().forEach(pair -> properties.put(pair.getKey(), pair.getValue().asText()));
+        var info = SchemaInfo.builder().name("").type(SchemaType.valueOf(type)).schema(definition).properties(properties).build();
+        return new BytesSchema() {
+            @Override
+            public SchemaInfo getSchemaInfo() {
+                return info;
+            }
+        };
+    }
+
+    /** Values are in Avro's own JSON encoding. */
+    static Codec avro(JsonNode spec) throws Exception {
+        var schema = new org.apache.avro.Schema.Parser().setValidateDefaults(false).parse(spec.get("definition").toString());
+        return new Codec(registered("AVRO", JSON.writeValueAsBytes(spec.get("definition")), spec), value -> {
+            Object datum = new GenericDatumReader<>(schema).read(null, DecoderFactory.get().jsonDecoder(schema, value.toString()));
+            var bytes = new ByteArrayOutputStream();
+            var encoder = EncoderFactory.get().blockingBinaryEncoder(bytes, null);
+            new GenericDatumWriter<>(schema).write(datum, encoder);
+            encoder.flush();
+            return bytes.toByteArray();
+        });
+    }
+
+    /** Values are in Protobuf's text format. */
+    static Codec protobuf(JsonNode spec) throws Exception {
+        var files = new HashMap<String, FileDescriptor>();
+        var types = TypeRegistry.newBuilder();
+        var extensions = ExtensionRegistry.newInstance();
+        for (FileDescriptorProto file : FileDescriptorSet.parseFrom(spec.get("descriptors").binaryValue()).getFileList()) {
+            var built = FileDescriptor.buildFrom(file, file.getDependencyList().stream().map(files::get).toArray(FileDescriptor[]::new));
+            files.put(file.getName(), built);
+            types.add(built.getMessageTypes());
+            built.getExtensions().forEach(extensions::add);
+        }
+        TypeRegistry registry = types.build();
+        Descriptor root = registry.find(spec.get("root").asText());
+        return new Codec(registered("PROTOBUF_NATIVE", ProtobufNativeSchemaUtils.serialize(root), spec), text -> {
+            Message.Builder builder = DynamicMessage.newBuilder(root);
+            TextFormat.Parser.newBuilder().setTypeRegistry(registry).build().merge(text.asText(), extensions, builder);
+            return builder.build().toByteArray();
+        });
+    }
+
+    static GeneratedMessageV3 prototype(String className) throws Exception {
+        return (GeneratedMessageV3) Class.forName(className).getMethod("getDefaultInstance").invoke(null);
+    }
+}

@@ -1,0 +1,88 @@
+//! Made-up orders in three formats, published with the `pulsar` crate.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::future::try_join_all;
+use prost_reflect::{DynamicMessage, prost::Message};
+use pulsar::{ProducerOptions, Pulsar, TokioExecutor, proto, proto::schema::Type};
+use serde_json::{Value, json};
+
+use crate::{Broker, descriptors};
+
+const AVRO_SCHEMA: &str = include_str!("../proto/order.avsc");
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Json,
+    Avro,
+    Protobuf,
+}
+
+/// The same for the same arguments. With a dozen items it has about 1 KB as JSON.
+pub fn order(id: u64, items: usize) -> Value {
+    let mut random = fastrand::Rng::with_seed(id);
+    let mut pick = |words: &[&'static str]| words[random.usize(..words.len())];
+    let (customer, status) = (pick(&["Ada", "Björn", "Chidi", "美咲"]), pick(&["PLACED", "PAID", "SHIPPED"]));
+    let item = |_| {
+        let name = ["Desk lamp", "Notebook, ruled", "27\" monitor", "Espresso beans"][random.usize(..4)];
+        let (sku, price) = (format!("SKU-{:06}", random.u32(..1_000_000)), f64::from(random.u32(100..50_000)) / 100.0);
+        json!({ "sku": sku, "name": name, "quantity": random.u32(1..20), "price": price, "gift": random.bool() })
+    };
+    let items: Vec<_> = (0..items).map(item).collect();
+    json!({ "id": id, "customer": customer, "status": status, "items": items })
+}
+
+impl Format {
+    pub const ALL: [Self; 3] = [Self::Json, Self::Avro, Self::Protobuf];
+
+    pub fn topic(self) -> String {
+        format!("orders-{self:?}").to_lowercase()
+    }
+
+    fn schema(self) -> proto::Schema {
+        let (kind, definition) = match self {
+            Self::Json => (Type::Json, AVRO_SCHEMA.into()),
+            Self::Avro => (Type::Avro, AVRO_SCHEMA.into()),
+            Self::Protobuf => {
+                let definition = json!({
+                    "fileDescriptorSet": BASE64_STANDARD.encode(descriptors("order.proto").encode_to_vec()),
+                    "rootMessageTypeName": "shop.Order",
+                    "rootFileDescriptorName": "order.proto",
+                });
+                (Type::ProtobufNative, definition.to_string())
+            }
+        };
+        proto::Schema { r#type: kind.into(), schema_data: definition.into(), ..Default::default() }
+    }
+
+    pub fn encode(self, orders: impl Iterator<Item = Value>) -> Vec<Vec<u8>> {
+        match self {
+            Self::Json => orders.map(|order| order.to_string().into()).collect(),
+            Self::Avro => {
+                let schema = apache_avro::Schema::parse_str(AVRO_SCHEMA).unwrap();
+                let writer = apache_avro::writer::datum::GenericDatumWriter::builder(&schema).build().unwrap();
+                let resolve = |order| apache_avro::types::Value::try_from(order).unwrap().resolve(&schema).unwrap();
+                orders.map(|order| writer.write_value_to_vec(resolve(order)).unwrap()).collect()
+            }
+            Self::Protobuf => {
+                let kind = descriptors("order.proto").get_message_by_name("shop.Order").unwrap();
+                orders.map(|order| DynamicMessage::deserialize(kind.clone(), order).unwrap().encode_to_vec()).collect()
+            }
+        }
+    }
+
+    /// Publishes in producer batches of `batch`, which divides the number of payloads.
+    pub async fn publish(self, broker: &Broker, topic: &str, payloads: impl Iterator<Item = Vec<u8>>, batch: u32) {
+        let pulsar = Pulsar::builder(&broker.url, TokioExecutor).build().await.unwrap();
+        let (schema, batch_size) = (Some(self.schema()), Some(batch).filter(|&batch| batch > 1));
+        let options = ProducerOptions { schema, batch_size, block_queue_if_full: true, ..Default::default() };
+        let mut producer = pulsar.producer().with_topic(topic).with_options(options).build().await.unwrap();
+        let mut receipts = Vec::new();
+        for payload in payloads {
+            receipts.push(producer.send_non_blocking(payload).await.unwrap());
+            if receipts.len() == 50 * batch as usize {
+                try_join_all(receipts.drain(..)).await.unwrap();
+            }
+        }
+        try_join_all(receipts).await.unwrap();
+    }
+}
