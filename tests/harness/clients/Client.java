@@ -23,6 +23,7 @@ import java.security.KeyPairGenerator;
 import java.time.Instant;
 import java.time.LocalDate;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
@@ -39,7 +40,9 @@ import org.apache.pulsar.client.api.CompressionType;
 import org.apache.pulsar.client.api.MessageId;
 import org.apache.pulsar.client.api.PulsarClient;
 import org.apache.pulsar.client.api.Schema;
+import org.apache.pulsar.client.api.SizeUnit;
 import org.apache.pulsar.client.impl.DefaultCryptoKeyReader;
+import org.apache.pulsar.client.impl.TypedMessageBuilderImpl;
 import org.apache.pulsar.client.impl.schema.BytesSchema;
 import org.apache.pulsar.client.impl.schema.ProtobufNativeSchemaUtils;
 import org.apache.pulsar.client.impl.schema.StringSchema;
@@ -52,8 +55,8 @@ import org.apache.pulsar.common.schema.SchemaType;
  * Drives Pulsar's Java client with one JSON request a line.
  *
  * <p>{@code {url, topic, messages, schema?, batch?, compression?, chunkBytes?, encrypt?, producerName?}} publishes, and
- * answers with the ids. {@code {url, read}} answers with all that a topic holds. {@code {describe}} answers with the
- * descriptor set of a generated Protobuf class.
+ * answers with the ids. {@code {url, topic, interleave}} publishes chunks. {@code {url, read}} answers with all that a
+ * topic holds. {@code {describe}} answers with the descriptor set of a generated Protobuf class.
  */
 public class Client {
     static final ObjectMapper JSON =
@@ -114,9 +117,13 @@ public class Client {
         }
         String url = request.get("url").asText();
         if (!CLIENTS.containsKey(url)) {
-            CLIENTS.put(url, PulsarClient.builder().serviceUrl(url).memoryLimit(0, org.apache.pulsar.client.api.SizeUnit.BYTES).build());
+            CLIENTS.put(url, PulsarClient.builder().serviceUrl(url).memoryLimit(0, SizeUnit.BYTES).build());
         }
-        return request.has("read") ? read(CLIENTS.get(url), request.get("read").asText()) : publish(CLIENTS.get(url), request);
+        PulsarClient client = CLIENTS.get(url);
+        if (request.has("interleave")) {
+            return interleave(client, request);
+        }
+        return request.has("read") ? read(client, request.get("read").asText()) : publish(client, request);
     }
 
     @SuppressWarnings("unchecked")
@@ -160,6 +167,22 @@ public class Client {
             producer.flush();
             return Map.of("ids", sent.stream().map(id -> id.join().toString()).toList());
         }
+    }
+
+    /** Sends each text as two chunks, with all first chunks before any second, as many producers at once might. */
+    static Object interleave(PulsarClient client, JsonNode request) throws Exception {
+        try (var producer = client.newProducer().topic(request.get("topic").asText()).enableBatching(false).create()) {
+            for (int chunk = 0; chunk < 2; chunk++) {
+                for (int index = 0; index < request.get("interleave").size(); index++) {
+                    byte[] whole = bytes(request.get("interleave").get(index));
+                    var message = (TypedMessageBuilderImpl<byte[]>) producer.newMessage();
+                    message.getMetadataBuilder().setUuid("message-" + index).setChunkId(chunk);
+                    message.getMetadataBuilder().setNumChunksFromMsg(2).setTotalChunkMsgSize(whole.length);
+                    message.value(Arrays.copyOfRange(whole, whole.length * chunk / 2, whole.length * (chunk + 1) / 2)).send();
+                }
+            }
+        }
+        return Map.of("ids", List.of());
     }
 
     static Object read(PulsarClient client, String topic) throws Exception {

@@ -1,0 +1,124 @@
+//! Batching, and the four classes of failure.
+
+use std::time::Duration;
+
+use harness::eventually;
+use serde_json::json;
+
+use crate::rig::{Rig, assert_mention, number};
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn calls_are_full_and_many_are_in_flight_up_to_the_limit() {
+    let mut rig = Rig::new("in-flight").await;
+    rig.settings["configs"]["maxInFlight"] = 20.into();
+    rig.settings["configs"]["batchMaxTimeMs"] = 0.into();
+    rig.bus.script().delay = Duration::from_millis(300);
+    rig.publish_numbers(0..1000, 100).await;
+    rig.drain().await;
+    let script = rig.bus.script();
+    assert_eq!((script.most_in_flight, &script.calls), (20, &vec![10; 100]));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn large_events_share_calls_only_within_the_limit_of_the_service() {
+    let rig = Rig::new("large-events").await;
+    let messages = vec![json!({ "value": { "repeat": "x", "times": 400_000 } }); 6];
+    rig.publish(json!({ "batch": 6, "messages": messages })).await;
+    assert_eq!(rig.drain().await.len(), 6);
+    assert!(rig.bus.script().calls.iter().all(|&entries| entries <= 2));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn only_the_failed_entries_are_resent_and_they_hold_up_no_others() {
+    let mut rig = Rig::new("partial").await;
+    rig.settings["configs"]["maxRetryCount"] = 2.into();
+    rig.settings["negativeAckRedeliveryDelayMs"] = 100.into();
+    rig.bus.script().entry_fault = Some(Box::new(|event| (number(event) == 3).then_some("SomethingNew")));
+    rig.publish_numbers(0..200, 10).await;
+    let mut sink = rig.start();
+    rig.wait_for_backlog(1).await;
+    eventually("a round is spent", async || sink.log().contains("has spent its retries")).await;
+    assert_eq!(sink.get("/readyz").await.0, 200);
+
+    rig.bus.script().entry_fault = None;
+    rig.wait_for_backlog(0).await;
+    assert_eq!((sink.metric("received_total").await, sink.metric("written_total").await), (200, 200));
+    sink.stop().await;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..200));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn outages_throttles_and_denials_make_no_dead_letters() {
+    let mut rig = Rig::new("outages").await;
+    rig.settings["configs"]["maxRetryCount"] = 0.into();
+    rig.settings["negativeAckRedeliveryDelayMs"] = 50.into();
+    let mut sink = rig.start();
+    let faults = [
+        (503, "ServiceUnavailable", "bus-error", false),
+        (400, "ThrottlingException", "throttled", false),
+        (400, "AccessDeniedException", "access-denied", true),
+        (400, "ExpiredTokenException", "bad-credentials", true),
+        (404, "SomethingNew", "call-refused", true),
+    ];
+    for (first, (status, aws_code, code, blocks)) in (0..).step_by(20).zip(faults) {
+        sink.ready().await;
+        rig.bus.script().call_fault = Some(Box::new(move |_| Some((status, aws_code))));
+        rig.publish_numbers(first..first + 20, 5).await;
+        eventually("the failure is counted", async || sink.get("/metrics").await.1.contains(code)).await;
+        if blocks {
+            sink.unready(code).await;
+        }
+        rig.bus.script().call_fault = None;
+        rig.wait_for_backlog(0).await;
+    }
+    sink.ready().await;
+    assert_eq!(sink.metric("dead_letters_total").await, 0);
+    sink.stop().await;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..100));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn nothing_is_sent_to_a_bus_that_does_not_exist() {
+    let rig = Rig::new("missing-bus").await;
+    rig.bus.script().missing = true;
+    rig.publish_numbers(0..20, 5).await;
+    let mut sink = rig.start();
+    sink.unready("Create the bus").await;
+    eventually("all wait", async || sink.metric("received_total").await == 20).await;
+    assert!(rig.bus.script().calls.is_empty());
+
+    rig.bus.script().missing = false;
+    rig.wait_for_backlog(0).await;
+    sink.stop().await;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..20));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_policy_with_put_events_alone_is_enough() {
+    let rig = Rig::new("least-policy").await;
+    rig.bus.script().describe_denied = true;
+    rig.publish_numbers(0..1, 0).await;
+    let mut sink = rig.start();
+    rig.wait_for_backlog(0).await;
+    sink.stop().await;
+    assert_eq!(sink.log().matches("events:DescribeEventBus").count(), 1);
+    assert_eq!(rig.numbers(), [0]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_refused_call_is_split_until_the_entry_is_found() {
+    let rig = Rig::new("split").await;
+    rig.bus.script().call_fault =
+        Some(Box::new(|events| events.iter().any(|event| number(event) == 13).then_some((400, "ValidationException"))));
+    rig.publish_numbers(0..30, 30).await;
+    rig.drain().await;
+    assert_eq!(rig.numbers(), Vec::from_iter((0..30).filter(|&n| n != 13)));
+    assert_mention(&rig.reasons().await, &["event-refused: HTTP 400: ValidationException"]);
+}

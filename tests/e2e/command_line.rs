@@ -1,0 +1,56 @@
+//! What needs no broker: exit codes, messages and `preview --file`.
+
+use std::{fs, net::TcpListener};
+
+use harness::scratch;
+use serde_json::{Value, json};
+
+use crate::rig::{command, outcome};
+
+#[test]
+fn invalid_settings_exit_2_and_name_each_key_value_and_fix() {
+    let configs = r#"{"eventBusName": "orders", "batchMaxSize": 11, "regoin": "x", "secretAccessKey": "hush"}"#;
+    let flags = ["--name", "sink", "--processing-guarantees", "EFFECTIVELY_ONCE", "--sink-config", configs];
+    let (code, _, errors) = outcome(command(&["run"]).args(flags).env("SINK_INPUTS", "a/b"));
+    assert_eq!(code, 2);
+    for line in [
+        "configs.batchMaxSize is 11: it must be at most 10",
+        "configs.regoin is not a setting: did you mean configs.region?",
+        "configs.accessKeyId is not set: set both keys",
+        "processingGuarantees is \"EFFECTIVELY_ONCE\": EventBridge cannot tell a repeated event",
+        "inputs is \"a/b\": write a topic as",
+    ] {
+        assert!(errors.contains(line), "{errors}");
+    }
+    assert!(!errors.contains("hush"));
+}
+
+#[test]
+fn a_missing_region_exits_2_and_a_taken_port_exits_3() {
+    let run = |listen: &str| {
+        let mut run = command(&["run", "--name", "sink", "--inputs", "orders"]);
+        run.env("SINK_CONFIGS__EVENT_BUS_NAME", "orders").env("SINK_ADMIN__LISTEN", listen);
+        run.env("SINK_PULSAR__SERVICE_URL", "pulsar://127.0.0.1:9");
+        run
+    };
+    let (code, _, errors) = outcome(run("127.0.0.1:0").env_remove("AWS_REGION"));
+    assert!(code == 2 && errors.contains("configs.region is not set"), "{errors}");
+
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (code, _, errors) = outcome(&mut run(&taken.local_addr().unwrap().to_string()));
+    assert!(code == 3 && errors.contains("admin.listen"), "{errors}");
+}
+
+#[test]
+fn preview_reads_json_lines_as_an_editor_saves_them() {
+    let file = scratch("preview-file").join("lines.jsonl");
+    fs::write(&file, "\u{feff}{\"total\": 1.10}\r\n\r\n  \nnot json\n\"last\"").unwrap();
+    let (code, output, _) = outcome(command(&["preview", "--name", "sink", "--inputs", "orders", "--file"]).arg(file));
+    let lines: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+
+    assert_eq!((code, lines.len()), (0, 3));
+    assert!(output.starts_with(r#"{"source":"sink","detail-type":"persistent://public/default/orders","time":"#));
+    assert!(output.contains(r#""resources":[],"detail":{"data":{"total": 1.10},"message_id":"0:1:-1"}}"#));
+    assert_eq!((&lines[1]["rejected"]["code"], &lines[1]["message_id"]), (&json!("invalid-json"), &json!("0:4:-1")));
+    assert_eq!(lines[2]["detail"]["data"], "last");
+}

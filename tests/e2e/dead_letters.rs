@@ -1,0 +1,82 @@
+//! The dead letters, which are a stored format.
+
+use serde_json::json;
+
+use crate::rig::{Rig, assert_mention, payload};
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_dead_letter_is_the_original_message_with_its_origin_and_reason() {
+    let rig = Rig::new("letters").await;
+    let bad = json!({
+        "value": "{\"broken\":", "keyBytes": "AAE=", "orderingKey": "Ag==", "eventTime": 1234, "sequenceId": 8,
+        "properties": { "mine": "kept", "REAL_TOPIC": "elsewhere" },
+    });
+    let messages = [json!({ "value": r#"{"n":0}"# }), bad, json!({ "value": r#"{"n":1}"#, "sequenceId": 9 })];
+    let request = json!({ "schema": { "type": "STRING" }, "producerName": "till", "batch": 3, "messages": messages });
+    let ids = rig.publish(request).await;
+    rig.drain().await;
+    assert_eq!(rig.numbers(), [0, 1]);
+    assert_eq!(rig.broker.backlog("letters-DLQ", "dead-letters").await, Some(1));
+
+    let [mut letter] = rig.dead_letters().await.try_into().unwrap();
+    let published = letter["properties"]["SINK_PUBLISH_TIME"].take();
+    assert!(published.as_str().unwrap().parse::<u64>().unwrap() > 1_700_000_000_000);
+    let expected = json!({
+        "payload": "eyJicm9rZW4iOg==", "key": "AAE=", "keyIsBase64": true, "orderingKey": "Ag==", "eventTime": 1234,
+        "schemaVersion": null,
+        "properties": {
+            "mine": "kept",
+            "REAL_TOPIC": "persistent://public/default/letters",
+            "REAL_SUBSCRIPTION": "letters",
+            "ORIGIN_MESSAGE_ID": ids[1],
+            "SINK_FORMAT": "1",
+            "SINK_FAILURE_CODE": "invalid-json",
+            "SINK_FAILURE_REASON": "EOF while parsing a value at line 1 column 10",
+            "SINK_SCHEMA_VERSION": "0",
+            "SINK_PUBLISH_TIME": null,
+            "SINK_PRODUCER_NAME": "till",
+            "SINK_SEQUENCE_ID": "8",
+            "SINK_DISPLACED": r#"{"REAL_TOPIC":"elsewhere"}"#,
+        },
+    });
+    assert_eq!(letter, expected);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn the_largest_event_passes_and_anything_larger_is_kept_whole() {
+    let mut rig = Rig::new("sizes").await;
+    rig.settings["configs"]["metaDataField"] = json!([]);
+    let around_the_text = 14 + "sizes".len() + "persistent://public/default/sizes".len() + r#"{"data":""}"#.len();
+    let largest = (1 << 20) - 1 - around_the_text;
+    let sizes = [largest, largest + 1, (5 << 20) - 100, 12 << 20];
+    let messages = sizes.map(|size| json!({ "value": { "repeat": "x", "times": size } }));
+    rig.publish(json!({ "chunkBytes": 5 << 20, "messages": messages })).await;
+
+    let [event] = rig.drain().await.try_into().unwrap();
+    assert_eq!(event.size(), (1 << 20) - 1);
+    assert_mention(&rig.reasons().await, &["EventBridge's limit is 1048575", "too-large", "too-large"]);
+    for (letter, size) in rig.dead_letters().await.iter().zip(&sizes[1..]) {
+        assert!(payload(letter) == vec![b'x'; *size]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_message_stays_unacked_while_its_dead_letter_is_refused_and_the_rest_flow() {
+    let mut rig = Rig::new("refused-letters").await;
+    rig.settings["deadLetterTopic"] = "public/later/letters".into();
+    rig.publish(json!({ "messages": [{ "value": "{" }] })).await;
+    rig.publish_numbers(0..5, 0).await;
+    let mut sink = rig.start();
+    sink.unready("dead-letter-refused").await;
+    rig.wait_for_backlog(1).await;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..5));
+
+    rig.broker.admin("PUT", "namespaces/public/later", None).await.unwrap();
+    rig.wait_for_backlog(0).await;
+    sink.ready().await;
+    assert_eq!(sink.metric("dead_letters_total").await, 1);
+    sink.stop().await;
+}

@@ -1,0 +1,11 @@
+//! The built binary, against a real broker and Pulsar's official clients. `scripts/test` runs the ignored tests too.
+
+mod bus_faults;
+mod command_line;
+mod dead_letters;
+mod entries;
+mod guarantees;
+mod payloads;
+mod preview;
+mod rig;
+mod roles;

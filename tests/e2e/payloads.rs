@@ -1,0 +1,375 @@
+//! Each row of the table in `docs/payloads.md`. The expected JSON is written by hand.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use harness::{
+    clients::{JAVA, PYTHON},
+    descriptors, scratch,
+};
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, assert_mention, binary};
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn json_keeps_its_digits_its_key_order_and_its_text() {
+    let rig = Rig::new("json").await;
+    rig.publish_values(
+        json!({ "type": "JSON", "class": "Order" }),
+        json!([{ "id": 1, "note": "é", "status": "PAID" }]),
+    )
+    .await;
+    let exact = r#"{"z": 1.10, "a": 123456789012345678901234567890, "e": "\u00e9", "z": 1E+2}"#;
+    let deep = |levels| "[".repeat(levels) + &"]".repeat(levels);
+    let any_schema = json!({ "type": "JSON", "raw": { "type": "record", "name": "Any", "fields": [] } });
+    rig.publish_values(any_schema, json!([exact, "42", "", deep(999), deep(1000), "hello", binary(b"\"\xff\"")])).await;
+
+    assert_eq!(rig.drain_data().await, [r#"{"id":1,"note":"é","status":"PAID"}"#, exact, "42", "null", &deep(999)]);
+    assert_mention(
+        &rig.reasons().await,
+        &["too-deep: the data nests deeper than the limit of 1000", "invalid-json", "invalid-json"],
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn text_is_json_if_it_is_an_object_or_array_and_else_a_string_or_base64() {
+    let rig = Rig::new("text").await;
+    for schema in [json!({}), json!({ "type": "STRING" })] {
+        rig.publish_values(schema, json!([" {\"a\": 1.0}\n", "[1]", "[INFO] \"up\"", "42", "", "{broken"])).await;
+    }
+    for (charset, text) in
+        [("UTF-16", "é€"), ("UTF-16LE", "{\"é\":1}"), ("ISO-8859-1", "é\u{80}"), ("Shift_JIS", "日本")]
+    {
+        rig.publish_values(json!({ "type": "STRING", "charset": charset }), json!([text])).await;
+    }
+    let ids = rig.publish_values(json!({}), json!([binary(b"\xff\x00")])).await;
+
+    let mut expected = [r#"{"a": 1.0}"#, "[1]", r#""[INFO] \"up\"""#, r#""42""#, r#""""#].repeat(2);
+    let base64 = json!({ "data_base64": "/wA=", "message_id": ids[0] }).to_string();
+    expected.extend([r#""é€""#, r#"{"é":1}"#, "\"é\u{80}\"", r#""日本""#, &base64]);
+    assert_eq!(rig.drain_data().await, expected);
+    assert_mention(&rig.reasons().await, &["invalid-json"; 2]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn every_primitive_arrives_as_java_prints_it() {
+    let rig = Rig::new("primitives").await;
+    let cases = [
+        ("BOOLEAN", json!([true, false]), "true false"),
+        ("INT8", json!([-128]), "-128"),
+        ("INT16", json!([-300]), "-300"),
+        ("INT32", json!([70_000]), "70000"),
+        ("INT64", json!([i64::MIN]), "-9223372036854775808"),
+        ("FLOAT", json!([0.1, "NaN"]), r#"0.1 "NaN""#),
+        ("DOUBLE", json!([-2.5e-9, "Infinity"]), r#"-2.5e-9 "Infinity""#),
+        ("DATE", json!([1_700_000_000_123_u64]), r#""2023-11-14T22:13:20.123Z""#),
+        ("TIME", json!([45_000_000]), r#""1970-01-01T12:30:00Z""#),
+        ("TIMESTAMP", json!([-1]), r#""1969-12-31T23:59:59.999Z""#),
+        ("INSTANT", json!(["2023-11-14T22:13:20.000000001Z"]), r#""2023-11-14T22:13:20.000000001Z""#),
+        ("LOCAL_DATE", json!(["2024-02-29", "+10000-01-01"]), r#""2024-02-29" "+10000-01-01""#),
+        ("LOCAL_TIME", json!(["09:30:00", "23:59:59.5"]), r#""09:30" "23:59:59.500""#),
+        ("LOCAL_DATE_TIME", json!(["2024-02-29T09:30:01.00025"]), r#""2024-02-29T09:30:01.000250""#),
+    ];
+    let mut expected = Vec::new();
+    for (kind, values, printed) in cases {
+        rig.publish_values(json!({ "type": kind }), values).await;
+        expected.extend(printed.split(' '));
+    }
+    assert_eq!(rig.drain_data().await, expected);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn avro_as_java_reflects_it_from_nested_classes() {
+    let rig = Rig::new("reflected").await;
+    let value = json!({
+        "größe": 9_007_199_254_740_993_i64, "ratio": 0.1, "blob": "/wA=", "uuid": "123e4567-e89b-12d3-a456-426614174000",
+        "at": "2023-11-14T22:13:20.123456Z", "day": "1970-01-11", "total": "-12345678901234567890123456.7800",
+        "orders": { "a": { "id": 1, "status": "PAID" } }, "history": ["PLACED"], "next": { "total": "0.0001" },
+    });
+    rig.publish_values(json!({ "type": "AVRO", "class": "Reflected" }), json!([value])).await;
+    let expected = concat!(
+        r#"{"at":1700000000123456,"blob":"/wA=","day":10,"größe":9007199254740993,"history":["PLACED"],"next":"#,
+        r#"{"at":null,"blob":null,"day":null,"größe":0,"history":null,"next":null,"orders":null,"ratio":0.0,"#,
+        r#""total":0.0001,"uuid":null},"orders":{"a":{"id":1,"note":null,"status":"PAID"}},"ratio":0.1,"#,
+        r#""total":-12345678901234567890123456.7800,"uuid":"123e4567-e89b-12d3-a456-426614174000"}"#,
+    );
+    assert_eq!(rig.drain_data().await, [expected]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn every_avro_type_and_logical_type() {
+    let rig = Rig::new("avro-types").await;
+    let logical = |base: &str, name: &str| json!({ "type": base, "logicalType": name });
+    let fixed = |name: &str, size: u8| json!({ "type": "fixed", "name": name.to_uppercase(), "size": size, "logicalType": name, "precision": 4, "scale": 2 });
+    let mut cases = vec![
+        (json!("null"), json!(null), "null"),
+        (json!("boolean"), json!(true), "true"),
+        (json!("long"), json!(i64::MIN), "-9223372036854775808"),
+        (
+            json!({ "type": "array", "items": "double" }),
+            json!([1e300, "NaN", "-Infinity"]),
+            r#"[1e+300,"NaN","-Infinity"]"#,
+        ),
+        (json!({ "type": "map", "values": ["int", "string"] }), json!({ "\"": { "string": "\n" } }), r#"{"\"":"\n"}"#),
+        (fixed("plain", 2), json!("\u{ff}\0"), r#""/wA=""#),
+        (fixed("decimal", 2), json!("\u{ff}\u{fb}"), "-0.05"),
+        (json!("DECIMAL"), json!("\u{4}\u{d8}"), "12.40"),
+        (fixed("uuid", 16), json!("0123456789abcdef"), r#""30313233-3435-3637-3839-616263646566""#),
+        (
+            fixed("duration", 12),
+            json!("\u{1}\0\0\0\u{2}\0\0\0\u{3}\0\0\0"),
+            r#"{"months":1,"days":2,"milliseconds":3}"#,
+        ),
+        (logical("bytes", "big-decimal"), json!("\u{2}\u{7}\u{3}"), "7e2"),
+        (logical("string", "uuid"), json!("as written"), r#""as written""#),
+        (logical("int", "date"), json!(-1), "-1"),
+        (logical("int", "time-millis"), json!(5), "5"),
+        (logical("long", "time-micros"), json!(6), "6"),
+    ];
+    for kind in ["timestamp", "local-timestamp"] {
+        cases.extend(
+            ["millis", "micros", "nanos"].map(|unit| (logical("long", &format!("{kind}-{unit}")), json!(7), "7")),
+        );
+    }
+    let named = || cases.iter().enumerate().map(|(index, case)| (format!("f{index}"), case));
+    // Go's producers register the text that they are given, with whatever defaults it has.
+    let fields: Value =
+        named().map(|(name, (kind, ..))| json!({ "name": name, "type": kind, "default": "" })).collect();
+    let value: Value = named().map(|(name, (_, value, _))| (name, value.clone())).collect();
+    let schema = json!({ "type": "AVRO", "definition": { "type": "record", "name": "All", "fields": fields } });
+    rig.publish_values(schema, json!([value])).await;
+
+    let members: Vec<_> = named().map(|(name, (.., json))| format!("\"{name}\":{json}")).collect();
+    assert_eq!(rig.drain_data().await, [format!("{{{}}}", members.join(","))]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn avro_skips_its_read_offset_and_bounds_what_a_few_bytes_claim() {
+    let rig = Rig::new("avro-raw").await;
+    let record = |kind: Value| json!({ "type": "record", "name": "R", "fields": [{ "name": "a", "type": kind }] });
+    let by_property =
+        json!({ "type": "AVRO", "raw": record("int".into()), "properties": { "__AVRO_READ_OFFSET__": "2" } });
+    rig.publish_values(by_property, json!([binary(&[9, 9, 2]), "", "hello"])).await;
+    let mut by_attribute = record("long".into());
+    by_attribute["__AVRO_READ_OFFSET__"] = 1.into();
+    rig.publish_values(json!({ "type": "AVRO", "raw": by_attribute }), json!([binary(&[9, 4])])).await;
+
+    let billions = binary(&[0xfe, 0xff, 0xff, 0xff, 0x7f, 0]);
+    for kind in [json!({ "type": "array", "items": "null" }), json!("bytes")] {
+        rig.publish_values(json!({ "type": "AVRO", "raw": record(kind) }), json!([billions])).await;
+    }
+    let chain = |links| binary(&[vec![2; links], vec![0]].concat());
+    rig.publish_values(
+        json!({ "type": "AVRO", "raw": record(json!(["null", "R"])) }),
+        json!([chain(998), chain(100_000)]),
+    )
+    .await;
+
+    let deep = r#"{"a":"#.repeat(999) + "null" + &"}".repeat(999);
+    assert_eq!(rig.drain_data().await, [r#"{"a":1}"#, "null", r#"{"a":2}"#, &deep]);
+    let reasons =
+        ["undecodable: 2 bytes are left", "the data as JSON is above the limit of 4194304", "undecodable", "too-deep"];
+    assert_mention(&rig.reasons().await, &reasons);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn all_that_the_python_client_writes_on_one_topic() {
+    let rig = Rig::new("python").await;
+    for sample in ["bytes", "string", "json", "json-nan", "avro", "protobuf"] {
+        PYTHON.ask(rig.broker, json!({ "topic": rig.name, "sample": sample })).await;
+    }
+    let reading = |level: &str| {
+        format!(r#"{{"count":3,"total":9007199254740993,"level":{level},"colour":"GREEN","tags":["é"],"#)
+            + r#""first":{"name":"a"},"parts":{"b":{"name":null}}}"#
+    };
+    let method = concat!(
+        r#"{"name":"Get","requestTypeUrl":"","requestStreaming":true,"responseTypeUrl":"","responseStreaming":false,"#,
+        r#""options":[],"syntax":"SYNTAX_PROTO2","edition":""}"#,
+    );
+    let mut data = rig.drain_data().await;
+    assert!(data.remove(1).starts_with(r#"{"data_base64":"/wA=","#));
+    let expected = [r#""hello""#, r#"{"a": 1}"#, r#""""#, r#""héllo""#, "[1, 2]", "{\n \"name\": \"a\"\n}"];
+    assert_eq!(data, [&expected[..], &[&reading("0.5"), &reading("\"-Infinity\""), method]].concat());
+    assert_mention(&rig.reasons().await, &["invalid-json"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn protobuf_native_is_canonical_json_with_default_valued_fields() {
+    let rig = Rig::new("protobuf").await;
+    let set = BASE64_STANDARD.encode(descriptors("everything.proto").encode_to_vec());
+    let publish = async |root: &str, texts: Value| {
+        rig.publish_values(json!({ "type": "PROTOBUF_NATIVE", "descriptors": set, "root": root }), texts).await
+    };
+    let scalars = r#"a_int32: -1 a_int64: -9223372036854775808 a_uint32: 4294967295 a_uint64: 18446744073709551615
+        a_sint32: -2 a_sint64: -3 a_fixed32: 4 a_fixed64: 5 a_sfixed32: -6 a_sfixed64: -7 a_float: 0.1 a_double: -inf
+        a_bool: true a_string: "é" a_bytes: "\377\000" an_enum: 7"#;
+    publish("sample.Scalars", json!([scalars])).await;
+    let everything = r#"packed: [1, -1] unpacked: [0.5] words: ["a"] statuses: [PAID] by_name { key: "k" value { sku: "s" } }
+        by_number { key: -1 value: "v" } by_wide { key: 1 } by_flag { key: true value: SHIPPED } number: 0 maybe: 0
+        second { id: 1 level: HIGH Line { count: 2 } codes: 3 [sample.extra]: "x" }"#;
+    publish("sample.Everything", json!([everything, ""])).await;
+    let known = r#"at { seconds: 1700000000 nanos: 120000000 } took { seconds: -1 nanos: -500000000 }
+        free { fields { key: "a" value { list_value { values { null_value: NULL_VALUE } values { number_value: 1.5 } } } } }
+        value { string_value: "s" } wrapped { } label { value: "l" } mask { paths: "a.first_name" paths: "b" } nothing { }
+        held { [type.googleapis.com/sample.Second] { id: 2 } }
+        held { [type.googleapis.com/google.protobuf.Duration] { seconds: 3 } }
+        held { type_url: "example.com/Unknown" value: "\001" }"#;
+    publish("sample.WellKnown", json!([known])).await;
+    let generated = json!({ "type": "PROTOBUF_NATIVE", "class": "com.google.type.Money" });
+    rig.publish_values(generated, json!(["currency_code: 'EUR' units: 5"])).await;
+
+    let expected = [
+        concat!(
+            r#"{"aInt32":-1,"aInt64":"-9223372036854775808","aUint32":4294967295,"aUint64":"18446744073709551615","#,
+            r#""aSint32":-2,"aSint64":"-3","aFixed32":4,"aFixed64":"5","aSfixed32":-6,"aSfixed64":"-7","aFloat":0.1,"#,
+            r#""aDouble":"-Infinity","aBool":true,"text":"é","aBytes":"/wA=","anEnum":7}"#,
+        ),
+        concat!(
+            r#"{"packed":[1,-1],"unpacked":[0.5],"words":["a"],"statuses":["PAID"],"#,
+            r#""byName":{"k":{"sku":"s","name":"","quantity":0,"price":0.0,"gift":false}},"byNumber":{"-1":"v"},"#,
+            r#""byWide":{"1":false},"byFlag":{"true":"SHIPPED"},"number":0,"maybe":0,"#,
+            r#""second":{"id":1,"level":"HIGH","line":[{"count":2}],"codes":[3],"[sample.extra]":"x"}}"#,
+        ),
+        r#"{"packed":[],"unpacked":[],"words":[],"statuses":[],"byName":{},"byNumber":{},"byWide":{},"byFlag":{}}"#,
+        concat!(
+            r#"{"at":"2023-11-14T22:13:20.120Z","took":"-1.500s","free":{"a":[null,1.5]},"value":"s","wrapped":"0","#,
+            r#""label":"l","mask":"a.firstName,b","nothing":{},"held":["#,
+            r#"{"@type":"type.googleapis.com/sample.Second","id":2,"line":[],"codes":[]},"#,
+            r#"{"@type":"type.googleapis.com/google.protobuf.Duration","value":"3s"},"#,
+            r#"{"@type":"example.com/Unknown","value":"AQ=="}]}"#,
+        ),
+        r#"{"currencyCode":"EUR","units":"5","nanos":0}"#,
+    ];
+    assert_eq!(rig.drain_data().await, expected);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn older_protobuf_needs_a_descriptor_set_only_beyond_scalars_and_is_held_without_it() {
+    let mut rig = Rig::new("old-protobuf").await;
+    let older = |class: &str| json!({ "type": "PROTOBUF", "class": class });
+    rig.publish_values(older("com.google.rpc.BadRequest"), json!(["field_violations { field: 'f' }"])).await;
+    // As Go registers it, with no parsing info.
+    let record =
+        json!({ "type": "record", "name": "FieldViolation", "fields": [{ "name": "Field", "type": "string" }] });
+    rig.publish_values(json!({ "type": "PROTOBUF", "raw": record }), json!([binary(b"\x0a\x01g")])).await;
+    rig.publish_values(older("com.google.type.Money"), json!(["currency_code: 'EUR' units: 5"])).await;
+
+    let mut sink = rig.start();
+    sink.unready("protobufDescriptorSet must hold one message \"BadRequest\"").await;
+    rig.wait_for_backlog(2).await;
+    sink.stop().await;
+
+    let described = JAVA.ask(rig.broker, json!({ "describe": "com.google.rpc.BadRequest" })).await;
+    let file = scratch("old-protobuf").join("set.pb");
+    std::fs::write(&file, BASE64_STANDARD.decode(described["fileDescriptorSet"].as_str().unwrap()).unwrap()).unwrap();
+    rig.settings["protobufDescriptorSet"] = json!(file);
+    let expected = [
+        r#"{"fieldViolations":[{"field":"f","description":"","reason":""}]}"#,
+        r#"{"field":"g","description":"","reason":""}"#,
+        r#"{"currencyCode":"EUR","units":"5","nanos":0}"#,
+    ];
+    assert_eq!(rig.drain_data().await, expected);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn keys_and_values_inline_and_separated_with_either_half_null() {
+    let rig = Rig::new("key-value").await;
+    let (order, text) = (json!({ "type": "AVRO", "class": "Order" }), json!({ "type": "STRING", "charset": "UTF-16" }));
+    for encoding in ["INLINE", "SEPARATED"] {
+        let schema = json!({ "type": "KEY_VALUE", "encoding": encoding, "key": order, "value": text });
+        rig.publish_values(schema, json!([[{ "id": 1 }, "é"], [null, "v"], [{ "id": 2 }, null]])).await;
+    }
+    let schema = json!({ "type": "KEY_VALUE", "encoding": "INLINE", "key": { "type": "INT32" }, "value": {} });
+    rig.publish_values(schema, json!([[7, binary(b"\xff")], null])).await;
+
+    let mut expected = [
+        r#"{"key":{"id":1,"note":null,"status":null},"value":"é"}"#,
+        r#"{"key":null,"value":"v"}"#,
+        r#"{"key":{"id":2,"note":null,"status":null},"value":null}"#,
+    ]
+    .repeat(2);
+    expected.extend([r#"{"key":7,"value_base64":"/w=="}"#, "null"]);
+    assert_eq!(rig.drain_data().await, expected);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn tombstones_are_null_alone_and_in_batches_and_omit_nulls_drops_only_fields() {
+    let mut rig = Rig::new("tombstones").await;
+    rig.settings["configs"]["omitNulls"] = true.into();
+    for batch in [0, 3] {
+        let messages =
+            json!([{ "value": { "id": 1 } }, { "key": "k", "value": null }, { "value": { "id": 2, "note": "null" } }]);
+        rig.publish(json!({ "schema": { "type": "AVRO", "class": "Order" }, "batch": batch, "messages": messages }))
+            .await;
+    }
+    rig.publish_values(json!({}), json!([r#"{"a":null,"b":[null,{"c":null}],"d":1.50}"#, null])).await;
+    let mut expected = [r#"{"id":1}"#, "null", r#"{"id":2,"note":"null"}"#].repeat(2);
+    expected.extend([r#"{"b":[null,{}],"d":1.50}"#, "null"]);
+    assert_eq!(rig.drain_data().await, expected);
+}
+
+fn one_field(name: &str) -> Value {
+    json!({ "type": "AVRO", "definition": { "type": "record", "name": "R", "fields": [{ "name": name, "type": "int" }] } })
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn each_message_is_read_with_its_own_version_which_is_fetched_once_for_all_partitions() {
+    let rig = Rig::new("versions").await;
+    rig.broker.create_partitioned(rig.name, 3).await;
+    let mut expected = Vec::new();
+    for version in (0..10).chain(0..10) {
+        let value = json!({ format!("v{version}"): version });
+        rig.publish_values(one_field(&format!("v{version}")), json!([value, value, value])).await;
+        expected.extend(vec![value.to_string(); 3]);
+    }
+    rig.publish_values(json!({}), json!(["hello"])).await;
+    expected.push(r#""hello""#.into());
+
+    let mut sink = rig.start();
+    rig.wait_for_backlog(0).await;
+    sink.stop().await;
+    let mut data: Vec<_> = rig.bus.accepted().iter().map(|event| event.data().to_owned()).collect();
+    data.sort();
+    expected.sort();
+    assert_eq!(data, expected);
+    assert_eq!(sink.log().matches("fetched a schema").count(), 10);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_topic_that_is_made_again_is_not_read_with_its_old_schemas() {
+    let mut rig = Rig::new("remade").await;
+    rig.settings["configs"]["metaDataField"] = "schema_version".into();
+    let mut sink = rig.start();
+    rig.publish_values(one_field("old"), json!([{ "old": 1 }])).await;
+    rig.bus.wait_for(1).await;
+    rig.wait_for_backlog(0).await;
+
+    rig.broker.on_topic("DELETE", "remade?force=true", None).await.unwrap();
+    rig.publish_values(one_field("new"), json!([{ "new": 2 }])).await;
+    rig.bus.wait_for(2).await;
+    sink.stop().await;
+    let details: Vec<_> = rig.bus.accepted().into_iter().map(|event| event.detail).collect();
+    assert_eq!(details, [r#"{"data":{"old":1},"schema_version":0}"#, r#"{"data":{"new":2},"schema_version":0}"#]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_message_whose_schema_was_deleted_passes_only_if_it_needs_none() {
+    let rig = Rig::new("schema-deleted").await;
+    rig.publish_values(one_field("a"), json!([{ "a": 48 }])).await;
+    rig.publish_values(json!({ "type": "JSON", "class": "Order" }), json!([{ "id": 1 }])).await;
+    rig.broker.admin("DELETE", "schemas/public/default/schema-deleted/schema?force=true", None).await.unwrap();
+    assert_eq!(rig.drain_data().await, [r#"{"id":1}"#]);
+    assert_mention(&rig.reasons().await, &["schema-missing"]);
+}
