@@ -9,6 +9,7 @@ use tracing::info;
 use crate::{
     app::{self, Error},
     observe::start_logging,
+    panics::exit_on_panic,
     settings::{Layers, Loaded, Purpose},
 };
 
@@ -121,6 +122,7 @@ impl Flags {
 
 pub async fn main() -> ExitCode {
     let command = Cli::parse().command;
+    exit_on_panic();
     start_logging();
     let outcome = async {
         match command {

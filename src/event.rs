@@ -8,7 +8,7 @@ pub const LONGEST_SOURCE: usize = 256;
 pub const LONGEST_DETAIL_TYPE: usize = 128;
 pub const LONGEST_RESOURCE: usize = 2048;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug, Default)]
 pub struct Event {
     pub source: Arc<str>,
     pub detail_type: Arc<str>,

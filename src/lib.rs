@@ -14,6 +14,7 @@ mod json;
 mod limits;
 mod message;
 mod observe;
+mod panics;
 mod pipeline;
 mod pulsar;
 mod receipt;
@@ -24,3 +25,6 @@ mod source;
 mod target;
 mod tasks;
 mod topic;
+
+/// For each thread. Decoding recurses for each level of a payload, up to its limit.
+pub const STACK_BYTES: usize = 16 << 20;

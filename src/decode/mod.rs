@@ -15,6 +15,7 @@ use crate::{
     json::Writer,
     limits::{self, check_size},
     message::Content,
+    panics::contain,
     schema::Schema,
 };
 
@@ -45,6 +46,10 @@ impl Decoder {
     }
 
     pub fn compile(schema: &Schema, descriptors: &Descriptors) -> Result<Self, Failure> {
+        contain(|| Self::of_kind(schema, descriptors)).ok_or_else(|| unsupported("the schema's parser failed on it"))?
+    }
+
+    fn of_kind(schema: &Schema, descriptors: &Descriptors) -> Result<Self, Failure> {
         Ok(match schema.kind.as_str() {
             "NONE" | "BYTES" => Self::schemaless(),
             "STRING" => Self::Text(Charset::of(schema)?),
@@ -60,10 +65,11 @@ impl Decoder {
     }
 
     pub fn decode<'a>(&self, content: &'a Content) -> Result<Data<'a>, Failure> {
-        match self {
+        let decode = || match self {
             Self::KeyValue(pair) if pair.is_separated() => pair.decode_separated(content).map(Data::from),
             _ => self.decode_bytes(content.payload.as_deref()),
-        }
+        };
+        contain(decode).ok_or_else(|| undecodable("the decoder failed on it, which is a fault of the sink"))?
     }
 
     fn decode_bytes<'a>(&self, payload: Option<&'a [u8]>) -> Result<Data<'a>, Failure> {

@@ -10,6 +10,8 @@ use crate::backoff::Backoff;
 const LARGEST_QUOTA: f64 = 10_000.0;
 const SLOWEST: f64 = 1.0;
 const CUT: f64 = 0.8;
+/// The quota takes a few calls at the new rate to recover, so their throttles cut nothing more.
+const CALLS_TO_JUDGE_BY: u32 = 10;
 /// Gained for each call that gets through, so the rate grows by this share a second while it is the limit.
 const GROWTH: f64 = 0.1;
 /// Calls may catch up on this much lost time, since timers are coarser than the gap between calls.
@@ -57,8 +59,10 @@ impl Pace {
     pub fn throttled(&mut self, started: Instant, now: Instant) {
         self.outage = None;
         if started >= self.last_change {
-            self.rate = Some((self.rate.unwrap_or(LARGEST_QUOTA) * CUT).max(SLOWEST));
-            self.last_change = now;
+            let rate = (self.rate.unwrap_or(LARGEST_QUOTA) * CUT).max(SLOWEST);
+            let gap = Duration::from_secs_f64(1.0 / rate);
+            (self.rate, self.next_call) = (Some(rate), now + gap);
+            self.last_change = now + gap * CALLS_TO_JUDGE_BY;
         }
     }
 

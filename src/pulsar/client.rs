@@ -46,7 +46,9 @@ impl Client {
     pub fn socket_of(url: &str) -> Result<String, Error> {
         let parsed = Url::parse(url).ok().filter(|url| url.scheme() == "pulsar");
         parsed
-            .and_then(|url| Some(format!("{}:{}", url.host_str()?, url.port().unwrap_or(6650))))
+            .and_then(|url| {
+                Some(format!("{}:{}", url.host_str().filter(|host| !host.contains(','))?, url.port().unwrap_or(6650)))
+            })
             .ok_or_else(|| Error::Unreachable(format!("{url:?} is not of the form pulsar://HOST:PORT")))
     }
 

@@ -272,7 +272,9 @@ impl Routes {
 
     /// A consumer that is draining has closed its inbox, and its entries are left to be redelivered.
     fn tell(&self, listener: u64, incoming: Incoming) {
-        self.listeners.get(&listener).map(|listener| listener.inbox.send(incoming));
+        if let Some(listener) = self.listeners.get(&listener) {
+            let _ = listener.inbox.send(incoming);
+        }
     }
 }
 

@@ -59,8 +59,8 @@ fn section(members: &Map<String, Value>, schema: &Value, key: &str, faults: &mut
                 fitted.extend(conform(value.clone(), known, &join(key, name), faults).map(|v| (name.clone(), v)))
             }
             None => {
-                // With no space after its colon, a key takes in its value, which may be a secret.
-                let name = name.split([':', '=']).next().unwrap_or_default();
+                // With its colon mistyped, a key takes in its value, which may be a secret.
+                let name = name.split([':', '=', ' ']).next().unwrap_or_default();
                 let fix = format!("is not a setting: did you mean {}?", nearest(key, name));
                 faults.push(Fault::new(&join(key, name), fix));
             }

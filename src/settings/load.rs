@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use config::{Case, Config, ConfigError, Environment, File, FileFormat, Source};
+use config::{Case, Config, Environment, File, FileFormat, Source};
 use serde_json::{Map, Value};
 
 use super::{Fault, Settings, conform, validate};
@@ -70,12 +70,10 @@ impl Layers {
             let fault = |why: &dyn std::fmt::Display| Fault::of("--sink-config-file", path.display().to_string(), why);
             let text = fs::read_to_string(path).map_err(|error| fault(&format_args!("it cannot be read: {error}")))?;
             let file = File::from_str(text.trim_start_matches('\u{feff}'), FileFormat::Yaml);
-            file.collect().map_err(|error| match error {
-                ConfigError::FileParse { cause, .. } if !cause.is::<ConfigError>() => {
-                    fault(&format_args!("it is not YAML or JSON: {cause}"))
-                }
-                // That error would quote the file.
-                _ => fault(&"it must hold lines of the form `key: value`"),
+            file.collect().map_err(|error| match error.to_string() {
+                // That error quotes the whole file.
+                why if why.starts_with("invalid type") => fault(&"it must hold lines of the form `key: value`"),
+                why => fault(&format_args!("it is not YAML or JSON: {why}")),
             })?;
             layers = layers.add_source(file);
         }

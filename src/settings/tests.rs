@@ -1,1 +1,119 @@
+use serde_json::{Value, json};
 
+use super::*;
+
+const MINIMAL: &str = "name: sink\ninputs: [orders]\nconfigs:\n  eventBusName: bus\n";
+
+fn load(file: &str, environment: &[(&str, &str)], flags: Value) -> Result<Loaded, String> {
+    let path = harness::scratch(&format!("settings/{}", std::thread::current().name().unwrap())).join("sink.yaml");
+    std::fs::write(&path, file).unwrap();
+    let environment = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let loaded = Layers { file: Some(path), environment, flags }.load(Purpose::Run);
+    loaded.map_err(|faults| faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))
+}
+
+fn settings(file: &str) -> Settings {
+    load(file, &[], Value::Null).unwrap().settings
+}
+
+#[test]
+fn the_examples_load_and_the_annotated_one_shows_the_defaults() {
+    let minimal = settings(include_str!("../../config/minimal.yaml"));
+    assert_eq!(format!("{:#?}", settings(include_str!("../../config/annotated.yaml"))), format!("{minimal:#?}"));
+}
+
+#[test]
+fn the_manual_and_the_annotated_example_name_every_key() {
+    let schema = conform::schema();
+    let sections = ["pulsar", "admin", "configs"].map(|section| &schema["properties"][section]);
+    for section in sections.into_iter().chain([&schema]) {
+        for key in section["properties"].as_object().unwrap().keys() {
+            assert!(include_str!("../../config/annotated.yaml").contains(&format!("{key}:")), "{key}");
+            assert!(include_str!("../../docs/settings.md").contains(key), "{key}");
+        }
+    }
+}
+
+#[test]
+fn flags_beat_the_environment_which_beats_the_file() {
+    let environment = [
+        ("SINK_NAME", "environment"),
+        ("SINK_INPUTS", "a, b"),
+        ("SINK_TENANT", ""),
+        ("SINK_CONFIGS__EVENT_BUS_NAME", "other"),
+        ("SINK_CONFIGS__BATCH_MAX_TIME_MS", "5"),
+        ("SINK_PORT", "tcp://10.0.0.1:9094"),
+    ];
+    let flags = json!({ "name": "flag", "namespace": null, "configs": { "batchMaxTimeMs": 6 } });
+    let settings = load(&format!("{MINIMAL}tenant: t\nnamespace: n"), &environment, flags).unwrap().settings;
+    assert_eq!(settings.subscription_name(), "t/n/flag");
+    assert_eq!(settings.inputs, ["a", "b"]);
+    assert_eq!((&*settings.configs.event_bus_name, settings.configs.batch_max_time_ms), ("other", 6));
+}
+
+#[test]
+fn the_java_sinks_spellings_mean_what_they_did() {
+    let file = format!(
+        "{MINIMAL}  role: ''\n  batchMaxSize: 5.0\n  maxRetryCount: '7'\n  metaDataField: 'key, Properties,'\n  \
+         stsRegion:\narchive: x.nar\nresources: {{cpu: 1}}\nsourceSubscriptionPosition: EARLIEST"
+    );
+    let Loaded { settings, unused_keys, .. } = load(&file, &[], Value::Null).unwrap();
+    let configs = &settings.configs;
+    assert_eq!((&configs.role, configs.batch_max_size, configs.max_retry_count), (&None, 5, 7));
+    assert_eq!(configs.meta_data_field, [MetadataField::Key, MetadataField::Properties]);
+    assert_eq!(settings.source_subscription_position, SubscriptionPosition::Earliest);
+    assert_eq!(unused_keys, ["archive", "resources"]);
+}
+
+#[test]
+fn a_file_from_any_editor_gives_the_same_settings() {
+    let json = "{\n\t\"name\": \"sink\",\n\t\"inputs\": [\"orders\"],\n\t\"configs\": {\"eventBusName\": \"bus\"}\n}";
+    for file in [&format!("\u{feff}---\r\n{}", MINIMAL.replace('\n', " \r\n")), json] {
+        assert_eq!(format!("{:?}", settings(file)), format!("{:?}", settings(MINIMAL)));
+    }
+}
+
+#[test]
+fn each_fault_names_its_key_and_the_fix() {
+    let long_topic = "t".repeat(101);
+    for (variable, value, fault) in [
+        ("NAME", "aws.orders", "name is \"aws.orders\": it is each event's source"),
+        ("INPUTS", "orders,sink-DLQ", "inputs is \"sink-DLQ\": this sink's dead letters go there"),
+        ("INPUTS", "orders,orders-partition-0", "its whole topic is an input too"),
+        ("INPUTS", &long_topic, "at most 128 characters"),
+        ("DEAD_LETTER_TOPIC", "orders", "this sink's dead letters go there"),
+        ("DEAD_LETTER_TOPIC", "non-persistent://a/b/c", "it would keep nothing"),
+        ("MAX_BUFFERED_BYTES", "64MiB", "maxBufferedBytes is \"64MiB\": write a whole number, with no unit"),
+        ("PROTOBUF_DESCRIPTOR_SET", "absent.pb", "protobufDescriptorSet is \"absent.pb\": it cannot be read"),
+        ("PULSAR__SERVICE_URL", "http://broker:8080", "write pulsar://HOST:PORT"),
+        ("PULSAR__SERVICE_URL", "pulsar://a,b", "with one host"),
+        ("ADMIN__LISTEN", "9094", "write HOST:PORT"),
+        ("CONFIGS__EVENT_BUS_NAME", "my bus", "write a name of letters"),
+        ("CONFIGS__META_DATA_FIELD", "key,id", "configs.metaDataField is \"id\": choose from schema_version, "),
+        ("CONFIGS__MAX_RETRY_COUNT", "-1", "it must be at least 0"),
+        ("CONFIGS__OMIT_NULLS", "maybe", "write true or false"),
+        ("CONFIGS__ENDPOINT", "localhost:4566", "write a URL"),
+        ("CONFIGS__ROLE", "publisher", "write arn:aws:iam::ACCOUNT:role/NAME"),
+        ("CONFIGS__BUS_NAME", "b", "configs.busName is not a setting: did you mean configs.eventBusName?"),
+        ("CONFIGS__INPUTS", "b", "did you mean inputs?"),
+    ] {
+        let faults = load(MINIMAL, &[(&format!("SINK_{variable}"), value)], Value::Null).unwrap_err();
+        assert!(faults.contains(fault) && faults.lines().count() == 1, "{faults}");
+    }
+}
+
+#[test]
+fn no_fault_shows_a_secret() {
+    for file in [
+        "configs: {secretAccessKey: 31337}",
+        "configs: {secretAccessKey:31337}",
+        "configs: {secretAccesKey: '31337'}",
+        "configs: {secretAccessKey 31337}",
+        "configs: '{\"secretAccessKey\": \"31337\"}'",
+        "secretAccessKey=31337",
+        "pulsar: {serviceUrl: 'pulsar://me:31337@broker'}",
+    ] {
+        let faults = load(file, &[], Value::Null).unwrap_err();
+        assert!(!faults.contains("31337"), "{faults}");
+    }
+}

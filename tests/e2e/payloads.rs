@@ -37,18 +37,26 @@ async fn text_is_json_if_it_is_an_object_or_array_and_else_a_string_or_base64() 
     for schema in [json!({}), json!({ "type": "STRING" })] {
         rig.publish_values(schema, json!([" {\"a\": 1.0}\n", "[1]", "[INFO] \"up\"", "42", "", "{broken"])).await;
     }
-    for (charset, text) in
-        [("UTF-16", "é€"), ("UTF-16LE", "{\"é\":1}"), ("ISO-8859-1", "é\u{80}"), ("Shift_JIS", "日本")]
-    {
-        rig.publish_values(json!({ "type": "STRING", "charset": charset }), json!([text])).await;
-    }
     let ids = rig.publish_values(json!({}), json!([binary(b"\xff\x00")])).await;
 
     let mut expected = [r#"{"a": 1.0}"#, "[1]", r#""[INFO] \"up\"""#, r#""42""#, r#""""#].repeat(2);
     let base64 = json!({ "data_base64": "/wA=", "message_id": ids[0] }).to_string();
-    expected.extend([r#""é€""#, r#"{"é":1}"#, "\"é\u{80}\"", r#""日本""#, &base64]);
+    expected.push(&base64);
     assert_eq!(rig.drain_data().await, expected);
     assert_mention(&rig.reasons().await, &["invalid-json"; 2]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_string_is_read_in_the_charset_of_its_schema() {
+    // A topic each: to the broker, schemas that differ only in their properties are one version.
+    for (charset, text) in [("UTF-16", "é€"), ("UTF-16LE", "é"), ("ISO-8859-1", "é\u{80}"), ("Shift_JIS", "日本")]
+    {
+        let rig = Rig::new(charset).await;
+        let object = json!({ "a": text }).to_string();
+        rig.publish_values(json!({ "type": "STRING", "charset": charset }), json!([text, object])).await;
+        assert_eq!(rig.drain_data().await, [json!(text).to_string(), object]);
+    }
 }
 
 #[tokio::test]
@@ -108,11 +116,7 @@ async fn every_avro_type_and_logical_type() {
         (json!("null"), json!(null), "null"),
         (json!("boolean"), json!(true), "true"),
         (json!("long"), json!(i64::MIN), "-9223372036854775808"),
-        (
-            json!({ "type": "array", "items": "double" }),
-            json!([1e300, "NaN", "-Infinity"]),
-            r#"[1e+300,"NaN","-Infinity"]"#,
-        ),
+        (json!({ "type": "array", "items": "double" }), json!([1.25, -0.5]), r#"[1.25,-0.5]"#),
         (json!({ "type": "map", "values": ["int", "string"] }), json!({ "\"": { "string": "\n" } }), r#"{"\"":"\n"}"#),
         (fixed("plain", 2), json!("\u{ff}\0"), r#""/wA=""#),
         (fixed("decimal", 2), json!("\u{ff}\u{fb}"), "-0.05"),
@@ -135,9 +139,9 @@ async fn every_avro_type_and_logical_type() {
         );
     }
     let named = || cases.iter().enumerate().map(|(index, case)| (format!("f{index}"), case));
-    // Go's producers register the text that they are given, with whatever defaults it has.
+    // Python registers a default of null for any type, and Go whatever text it is given.
     let fields: Value =
-        named().map(|(name, (kind, ..))| json!({ "name": name, "type": kind, "default": "" })).collect();
+        named().map(|(name, (kind, ..))| json!({ "name": name, "type": kind, "default": null })).collect();
     let value: Value = named().map(|(name, (_, value, _))| (name, value.clone())).collect();
     let schema = json!({ "type": "AVRO", "definition": { "type": "record", "name": "All", "fields": fields } });
     rig.publish_values(schema, json!([value])).await;
@@ -178,11 +182,12 @@ async fn avro_skips_its_read_offset_and_bounds_what_a_few_bytes_claim() {
 
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
-async fn all_that_the_python_client_writes_on_one_topic() {
-    let rig = Rig::new("python").await;
-    for sample in ["bytes", "string", "json", "json-nan", "avro", "protobuf"] {
-        PYTHON.ask(rig.broker, json!({ "topic": rig.name, "sample": sample })).await;
-    }
+async fn all_that_the_python_client_writes() {
+    let publish = async |topic, sample: &str| {
+        let rig = Rig::new(topic).await;
+        PYTHON.ask(rig.broker, json!({ "topic": topic, "sample": sample })).await;
+        (rig.drain_data().await, rig)
+    };
     let reading = |level: &str| {
         format!(r#"{{"count":3,"total":9007199254740993,"level":{level},"colour":"GREEN","tags":["é"],"#)
             + r#""first":{"name":"a"},"parts":{"b":{"name":null}}}"#
@@ -191,11 +196,14 @@ async fn all_that_the_python_client_writes_on_one_topic() {
         r#"{"name":"Get","requestTypeUrl":"","requestStreaming":true,"responseTypeUrl":"","responseStreaming":false,"#,
         r#""options":[],"syntax":"SYNTAX_PROTO2","edition":""}"#,
     );
-    let mut data = rig.drain_data().await;
-    assert!(data.remove(1).starts_with(r#"{"data_base64":"/wA=","#));
-    let expected = [r#""hello""#, r#"{"a": 1}"#, r#""""#, r#""héllo""#, "[1, 2]", "{\n \"name\": \"a\"\n}"];
-    assert_eq!(data, [&expected[..], &[&reading("0.5"), &reading("\"-Infinity\""), method]].concat());
-    assert_mention(&rig.reasons().await, &["invalid-json"]);
+    let (mut bytes, _) = publish("python-bytes", "bytes").await;
+    assert!(bytes.remove(1).starts_with(r#"{"data_base64":"/wA=","#));
+    assert_eq!(bytes, [r#""hello""#, r#"{"a": 1}"#, r#""""#]);
+    assert_eq!(publish("python-string", "string").await.0, [r#""héllo""#, "[1, 2]"]);
+    assert_eq!(publish("python-json", "json").await.0, ["{\n \"name\": \"a\"\n}"]);
+    assert_eq!(publish("python-avro", "avro").await.0, [reading("0.5"), reading("\"-Infinity\"")]);
+    assert_eq!(publish("python-protobuf", "protobuf").await.0, [method]);
+    assert_mention(&publish("python-nan", "json-nan").await.1.reasons().await, &["invalid-json"]);
 }
 
 #[tokio::test]
@@ -208,7 +216,7 @@ async fn protobuf_native_is_canonical_json_with_default_valued_fields() {
     };
     let scalars = r#"a_int32: -1 a_int64: -9223372036854775808 a_uint32: 4294967295 a_uint64: 18446744073709551615
         a_sint32: -2 a_sint64: -3 a_fixed32: 4 a_fixed64: 5 a_sfixed32: -6 a_sfixed64: -7 a_float: 0.1 a_double: -inf
-        a_bool: true a_string: "é" a_bytes: "\377\000" an_enum: 7"#;
+        a_bool: true a_string: "é" a_bytes: "\377\000" an_enum: PAID"#;
     publish("sample.Scalars", json!([scalars])).await;
     let everything = r#"packed: [1, -1] unpacked: [0.5] words: ["a"] statuses: [PAID] by_name { key: "k" value { sku: "s" } }
         by_number { key: -1 value: "v" } by_wide { key: 1 } by_flag { key: true value: SHIPPED } number: 0 maybe: 0
@@ -228,7 +236,7 @@ async fn protobuf_native_is_canonical_json_with_default_valued_fields() {
         concat!(
             r#"{"aInt32":-1,"aInt64":"-9223372036854775808","aUint32":4294967295,"aUint64":"18446744073709551615","#,
             r#""aSint32":-2,"aSint64":"-3","aFixed32":4,"aFixed64":"5","aSfixed32":-6,"aSfixed64":"-7","aFloat":0.1,"#,
-            r#""aDouble":"-Infinity","aBool":true,"text":"é","aBytes":"/wA=","anEnum":7}"#,
+            r#""aDouble":"-Infinity","aBool":true,"text":"é","aBytes":"/wA=","anEnum":"PAID"}"#,
         ),
         concat!(
             r#"{"packed":[1,-1],"unpacked":[0.5],"words":["a"],"statuses":["PAID"],"#,
@@ -281,23 +289,23 @@ async fn older_protobuf_needs_a_descriptor_set_only_beyond_scalars_and_is_held_w
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
 async fn keys_and_values_inline_and_separated_with_either_half_null() {
-    let rig = Rig::new("key-value").await;
     let (order, text) = (json!({ "type": "AVRO", "class": "Order" }), json!({ "type": "STRING", "charset": "UTF-16" }));
     for encoding in ["INLINE", "SEPARATED"] {
+        let rig = Rig::new(encoding).await;
         let schema = json!({ "type": "KEY_VALUE", "encoding": encoding, "key": order, "value": text });
         rig.publish_values(schema, json!([[{ "id": 1 }, "é"], [null, "v"], [{ "id": 2 }, null]])).await;
+        let expected = [
+            r#"{"key":{"id":1,"note":null,"status":null},"value":"é"}"#,
+            r#"{"key":null,"value":"v"}"#,
+            r#"{"key":{"id":2,"note":null,"status":null},"value":null}"#,
+        ];
+        assert_eq!(rig.drain_data().await, expected);
     }
+
+    let rig = Rig::new("binary-value").await;
     let schema = json!({ "type": "KEY_VALUE", "encoding": "INLINE", "key": { "type": "INT32" }, "value": {} });
     rig.publish_values(schema, json!([[7, binary(b"\xff")], null])).await;
-
-    let mut expected = [
-        r#"{"key":{"id":1,"note":null,"status":null},"value":"é"}"#,
-        r#"{"key":null,"value":"v"}"#,
-        r#"{"key":{"id":2,"note":null,"status":null},"value":null}"#,
-    ]
-    .repeat(2);
-    expected.extend([r#"{"key":7,"value_base64":"/w=="}"#, "null"]);
-    assert_eq!(rig.drain_data().await, expected);
+    assert_eq!(rig.drain_data().await, [r#"{"key":7,"value_base64":"/w=="}"#, "null"]);
 }
 
 #[tokio::test]

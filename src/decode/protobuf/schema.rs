@@ -1,10 +1,13 @@
 //! Finding the message type that a schema describes.
 
+use std::error::Error;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use prost_reflect::{
-    DescriptorError, DescriptorPool, MessageDescriptor,
+    DescriptorPool, MessageDescriptor,
+    prost::Message,
     prost_types::{
-        DescriptorProto, FieldDescriptorProto, FileDescriptorProto,
+        DescriptorProto, FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet,
         field_descriptor_proto::{Label, Type},
     },
 };
@@ -23,10 +26,17 @@ use crate::{
 pub struct Descriptors(DescriptorPool);
 
 impl Descriptors {
-    pub fn decode(descriptor_set: &[u8]) -> Result<Self, DescriptorError> {
-        // A copy: nothing is added to the global pool itself.
-        let mut pool = DescriptorPool::global();
-        pool.decode_file_descriptor_set(descriptor_set)?;
+    pub fn decode(descriptor_set: &[u8]) -> Result<Self, Box<dyn Error>> {
+        let files = FileDescriptorSet::decode(descriptor_set)?.file;
+        // `prost-reflect` panics while it words its own refusal of these.
+        if let Some(file) = files.iter().find(|file| !matches!(file.syntax(), "" | "proto2" | "proto3")) {
+            return Err(format!("{} is written in {}, and not in proto2 or proto3", file.name(), file.syntax()).into());
+        }
+        let mut pool = DescriptorPool::decode(descriptor_set)?;
+        // An `Any` may hold these without importing them. The schema's own copies, which may be newer, stay.
+        for file in DescriptorPool::global().file_descriptor_protos() {
+            let _ = pool.add_file_descriptor_proto(file.clone());
+        }
         Ok(Self(pool))
     }
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use aws_config::{
-    BehaviorVersion, Region, retry::RetryConfig, stalled_stream_protection::StalledStreamProtectionConfig,
-    sts::AssumeRoleProvider, timeout::TimeoutConfig,
+    BehaviorVersion, ConfigLoader, Region, retry::RetryConfig,
+    stalled_stream_protection::StalledStreamProtectionConfig, sts::AssumeRoleProvider, timeout::TimeoutConfig,
 };
 use aws_sdk_eventbridge::{
     Client,
@@ -20,19 +20,25 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 #[error("configs.region is not set, and the AWS default chain has none: set it to the bus's region, such as us-east-1")]
 pub struct NoRegion;
 
-pub async fn build(settings: &TargetSettings) -> Result<Client, NoRegion> {
+/// The sink's own identity, in `region`.
+fn loader(settings: &TargetSettings, region: Option<Region>) -> ConfigLoader {
     let timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_timeout(CALL_TIMEOUT).build();
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
         .timeout_config(timeouts)
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
-    if let Some(region) = settings.region.as_deref().or(settings.bus_region()) {
-        loader = loader.region(Region::new(region.to_owned()));
+    if let Some(region) = region {
+        loader = loader.region(region);
     }
     if let (Some(id), Some(secret)) = (&settings.access_key_id, &settings.secret_access_key) {
         loader = loader.credentials_provider(Credentials::new(id.expose(), secret.expose(), None, None, "settings"));
     }
-    let shared = loader.load().await;
-    shared.region().ok_or(NoRegion)?;
+    loader
+}
+
+pub async fn build(settings: &TargetSettings) -> Result<Client, NoRegion> {
+    let region = settings.region.clone().or(settings.bus_region().map(String::from));
+    let shared = loader(settings, region.map(Region::new)).load().await;
+    let region = shared.region().ok_or(NoRegion)?;
 
     // The SDK's retries would multiply with ours, and resend entries that were accepted.
     let mut config = Builder::from(&shared).retry_config(RetryConfig::disabled());
@@ -40,15 +46,13 @@ pub async fn build(settings: &TargetSettings) -> Result<Client, NoRegion> {
         config = config.endpoint_url(endpoint);
     }
     if let Some(role) = &settings.role {
-        let mut sts = shared.to_builder();
+        // Loaded anew: on a copy of `shared`, AWS_ENDPOINT_URL would beat this endpoint.
+        let mut sts = loader(settings, Some(settings.sts_region.clone().map_or(region.clone(), Region::new)));
         if let Some(endpoint) = &settings.sts_endpoint {
             sts = sts.endpoint_url(endpoint);
         }
-        if let Some(region) = &settings.sts_region {
-            sts = sts.region(Region::new(region.clone()));
-        }
         let provider = AssumeRoleProvider::builder(role).session_name(&settings.role_session_name);
-        config = config.credentials_provider(provider.configure(&sts.build()).build().await);
+        config = config.credentials_provider(provider.configure(&sts.load().await).build().await);
     }
     Ok(Client::from_conf(config.build()))
 }

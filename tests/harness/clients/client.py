@@ -20,8 +20,7 @@ class Part(schema.Record):
 
 class Reading(schema.Record):
     _avro_namespace = "plant.sensors"
-    # This registers "default": null for an int.
-    count = schema.Integer(required=True, required_default=True)
+    count = schema.Integer(required=True)
     total = schema.Long()
     level = schema.Double()
     colour = schema.CustomEnum(Colour)

@@ -26,7 +26,7 @@ impl Sink {
         fs::write(&file, settings.to_string()).unwrap();
 
         let mut command = Command::new(binary.as_ref());
-        isolate(&mut command).env("SINK_ADMIN__LISTEN", &listen).env("RUST_LOG", "trace");
+        isolate(&mut command).env("SINK_ADMIN__LISTEN", &listen).env("RUST_LOG", "debug");
         command.args(["run", "--sink-config-file"]).arg(file).stderr(File::create(&log).unwrap());
         Self { child: command.spawn().unwrap(), admin_url: format!("http://{listen}"), log }
     }
