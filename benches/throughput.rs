@@ -33,10 +33,28 @@ const BUS_DELAY: Duration = Duration::from_millis(20);
 /// The sink's default `maxInFlight`.
 const CALLS_IN_FLIGHT: usize = 256;
 const NAME: &str = "bench";
+/// The sink and the SDK take turns, since the speed of a shared machine drifts.
+const ROUNDS: usize = 5;
 
 struct Measured {
     elapsed: Duration,
     usage: Usage,
+}
+
+impl Measured {
+    /// The median times, and the highest peak.
+    fn summary(rounds: &[Self]) -> Self {
+        let median = |of: fn(&Self) -> Duration| {
+            let mut times: Vec<_> = rounds.iter().map(of).collect();
+            times.sort();
+            times[times.len() / 2]
+        };
+        let peak_bytes = rounds.iter().map(|round| round.usage.peak_bytes).max().unwrap();
+        Self {
+            elapsed: median(|round| round.elapsed),
+            usage: Usage { cpu: median(|round| round.usage.cpu), peak_bytes },
+        }
+    }
 }
 
 #[tokio::main]
@@ -50,7 +68,7 @@ async fn main() {
     let option = |name: &str, default: usize| {
         arguments.iter().skip_while(|argument| *argument != name).nth(1).map_or(default, |n| n.parse().unwrap())
     };
-    let (events, batch, items) = (option("--events", 400_000), option("--batch", 100), option("--items", 12));
+    let (events, batch, items) = (option("--events", 300_000), option("--batch", 100), option("--items", 12));
     let is_named = |format: &Format| arguments.iter().any(|name| name.eq_ignore_ascii_case(&format!("{format:?}")));
     let formats = Format::ALL.into_iter().filter(|format| is_named(format) || !Format::ALL.iter().any(is_named));
 
@@ -62,12 +80,20 @@ async fn main() {
     );
     for format in formats {
         let topic = format.topic();
-        broker.on_topic("PUT", &format!("{topic}/subscription/{NAME}"), None).await.unwrap();
+        for round in 0..ROUNDS {
+            broker.on_topic("PUT", &format!("{topic}/subscription/{round}"), None).await.unwrap();
+        }
         let payloads = format.encode((0..DISTINCT_ORDERS as u64).map(|id| order(id, items)));
         format.publish(&broker, &topic, payloads.into_iter().cycle().take(events), batch as u32).await;
 
-        let (sink, details) = run_sink(&broker, &topic, events).await;
-        let sdk = run_sdk(&details, &topic, events).await;
+        let (mut sink, mut sdk, mut details) = (Vec::new(), Vec::new(), Vec::new());
+        for round in 0..ROUNDS {
+            let measured;
+            (measured, details) = run_sink(&broker, &topic, &round.to_string(), events).await;
+            sink.push(measured);
+            sdk.push(run_sdk(&details, &topic, events).await);
+        }
+        let (sink, sdk) = (Measured::summary(&sink), Measured::summary(&sdk));
         let detail_bytes = details.iter().map(String::len).sum::<usize>() / details.len();
         for (sender, Measured { elapsed, usage }) in [("sink", &sink), ("SDK alone", &sdk)] {
             println!(
@@ -90,12 +116,12 @@ async fn slow_bus() -> Bus {
 }
 
 /// The time runs from the start of the process to the last event. Also returns some of the events' details.
-async fn run_sink(broker: &Broker, topic: &str, events: usize) -> (Measured, Vec<String>) {
+async fn run_sink(broker: &Broker, topic: &str, subscription: &str, events: usize) -> (Measured, Vec<String>) {
     let bus = slow_bus().await;
     let settings = json!({
         "name": NAME,
         "inputs": [topic],
-        "sourceSubscriptionName": NAME,
+        "sourceSubscriptionName": subscription,
         "pulsar": { "serviceUrl": broker.url },
         "configs": { "eventBusName": bus::NAME, "endpoint": bus.url },
     });
@@ -103,7 +129,7 @@ async fn run_sink(broker: &Broker, topic: &str, events: usize) -> (Measured, Vec
     let mut sink = Sink::start(env!("CARGO_BIN_EXE_pulsar-eventbridge-sink"), &settings);
     bus.wait_for(events).await;
     let elapsed = start.elapsed();
-    broker.wait_for_backlog(topic, NAME, 0).await;
+    broker.wait_for_backlog(topic, subscription, 0).await;
     let usage = sink.usage();
     sink.stop().await;
     assert_eq!(bus.script().accepted_count, events);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::Encoding;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 use super::{Data, check_output, unsupported};
 use crate::{
@@ -46,8 +46,9 @@ impl Charset {
 
 /// The text as it is, if it is JSON.
 fn validate(text: &str) -> Result<&str, Failure> {
-    let parsed = serde_json::from_str::<&RawValue>(text.trim_start_matches(BYTE_ORDER_MARK));
-    parsed.map(RawValue::get).map_err(|error| Code::InvalidJson.because(error))
+    let text = text.trim_start_matches(BYTE_ORDER_MARK);
+    serde_json::from_str::<IgnoredAny>(text).map_err(|error| Code::InvalidJson.because(error))?;
+    Ok(text.trim_ascii())
 }
 
 pub fn json(payload: &[u8]) -> Result<Data<'_>, Failure> {
