@@ -12,11 +12,11 @@ use axum::{
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{budget::Budget, observe::Observer};
+use crate::{budget::Budgets, observe::Observer};
 
 pub struct Admin {
     pub observer: Arc<Observer>,
-    pub budgets: Vec<Arc<Budget>>,
+    pub budgets: Budgets,
     pub draining: CancellationToken,
 }
 
@@ -41,6 +41,6 @@ async fn readiness(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
-    let page = admin.observer.metrics.render(admin.budgets.iter().map(|budget| budget.used()).sum());
+    let page = admin.observer.metrics.render(admin.budgets.used());
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
 }

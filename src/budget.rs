@@ -1,4 +1,4 @@
-//! A bound on the bytes held in memory.
+//! Bounds on the bytes held in memory.
 
 use std::sync::{
     Arc,
@@ -6,6 +6,36 @@ use std::sync::{
 };
 
 use tokio::sync::Notify;
+
+use crate::limits;
+
+/// Each stage has a budget of its own, so that what waits for the next stage cannot leave that no room.
+#[derive(Clone)]
+pub struct Budgets {
+    /// Entries that have arrived.
+    pub packed: Arc<Budget>,
+    pub chunks: Arc<Budget>,
+    /// Entries whose messages have not all settled.
+    pub unpacked: Arc<Budget>,
+    pub events: Arc<Budget>,
+}
+
+impl Budgets {
+    pub fn new(max_buffered_bytes: usize) -> Self {
+        let eighths = |count| Budget::new(max_buffered_bytes / 8 * count);
+        let chunks = Budget::new(limits::UNFINISHED_CHUNK_BYTES);
+        Self { packed: eighths(2), chunks, unpacked: eighths(3), events: eighths(3) }
+    }
+
+    pub fn used(&self) -> usize {
+        self.packed.used() + self.chunks.used() + self.unpacked.used() + self.events.used()
+    }
+
+    /// Whether further events may have to wait until some settle.
+    pub fn are_full(&self) -> bool {
+        self.unpacked.free() == 0 || self.events.free() == 0
+    }
+}
 
 /// Admits a charge of any size while it is not full, so that nothing is too large to pass. It therefore overshoots by
 /// at most one charge.
@@ -36,10 +66,9 @@ impl Budget {
         self.limit.saturating_sub(self.used())
     }
 
-    /// Waits for room. `own` is what the caller holds and cannot free before it goes on: waiting for that would never
-    /// end.
-    pub async fn charge(self: &Arc<Self>, bytes: usize, own: usize) -> Charge {
-        let attempt = || self.charge_if(bytes, |used| used < self.limit.saturating_add(own));
+    /// Waits for room.
+    pub async fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
+        let attempt = || self.charge_if(bytes, |used| used < self.limit);
         if let Some(charge) = attempt() {
             return charge;
         }
@@ -63,12 +92,6 @@ impl Budget {
     }
 }
 
-impl Charge {
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-}
-
 impl Drop for Charge {
     fn drop(&mut self) {
         if self.budget.used.fetch_sub(self.bytes, SeqCst) >= self.budget.limit {
@@ -84,12 +107,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_full_budget_makes_others_wait_but_not_its_holder() {
+    fn a_charge_of_any_size_passes_and_the_next_waits_for_it() {
         let budget = Budget::new(10);
-        let large = budget.charge(100, 0).now_or_never().unwrap();
-        let mut other = Box::pin(budget.charge(1, 0));
+        let large = budget.charge(100).now_or_never().unwrap();
+        let mut other = Box::pin(budget.charge(1));
         assert!((&mut other).now_or_never().is_none());
-        assert!(budget.charge(1, large.bytes()).now_or_never().is_some());
 
         drop(large);
         assert!(other.now_or_never().is_some());

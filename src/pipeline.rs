@@ -43,7 +43,7 @@ impl Pipeline {
                 Ok(events) => events.iter().map(|(event, _)| size_of::<Job>() + event.detail.capacity()).sum(),
                 Err(failure) => failure.reason.len(),
             };
-            let memory = self.budget.charge(bytes + message.overhead(), handle.memory.bytes()).await;
+            let memory = self.budget.charge(bytes + message.overhead()).await;
 
             match converted {
                 Ok(events) => {

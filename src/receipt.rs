@@ -19,7 +19,7 @@ pub struct Handle {
     pub entry: Arc<dyn Unsettled>,
     pub slot: usize,
     /// The memory of the whole entry, which lives as long as any of its messages.
-    pub memory: Arc<Charge>,
+    pub _memory: Arc<Charge>,
 }
 
 /// Stands for one event of a message. Dropping it leaves the message to be redelivered.

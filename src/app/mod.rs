@@ -7,9 +7,8 @@ use std::{process::ExitCode, sync::Arc};
 
 pub use self::{preview::preview, run::run};
 use crate::{
-    budget::Budget,
+    budget::Budgets,
     decode::Descriptors,
-    limits,
     observe::{Identity, Observer},
     pulsar::Client,
     settings::Settings,
@@ -38,14 +37,12 @@ impl Error {
 
 /// What the sources need. It opens no connection yet.
 fn source_context(settings: &Settings, descriptors: Descriptors) -> Result<Context, Error> {
-    // Packed entries have a share of their own, so that they cannot leave no room to unpack them.
-    let packed_bytes = settings.max_buffered_bytes / 4;
-    let client = Client::new(&settings.pulsar.service_url, Budget::new(packed_bytes));
+    let budgets = Budgets::new(settings.max_buffered_bytes);
+    let client = Client::new(&settings.pulsar.service_url, budgets.packed.clone());
     let Settings { tenant, namespace, name, .. } = settings;
     Ok(Context {
         client: client.map_err(|error| Error::Usage(error.to_string()))?,
-        budget: Budget::new(settings.max_buffered_bytes - packed_bytes),
-        chunk_budget: Budget::new(limits::UNFINISHED_CHUNK_BYTES),
+        budgets,
         descriptors,
         observer: Arc::new(Observer::new(&Identity { tenant, namespace, name })),
     })

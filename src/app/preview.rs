@@ -69,7 +69,8 @@ impl Printer {
             Some("-") => Box::new(io::stdin()),
             _ => Box::new(File::open(path).map_err(|error| Stop::Source(error.into()))?),
         };
-        self.print(FileSource::new(BufReader::new(lines), Partition::named(topic), context.budget.clone())).await
+        self.print(FileSource::new(BufReader::new(lines), Partition::named(topic), context.budgets.unpacked.clone()))
+            .await
     }
 
     async fn print_topics(&mut self, topics: Vec<Topic>, context: &Context) -> Result<(), Stop> {

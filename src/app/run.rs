@@ -45,7 +45,7 @@ pub async fn run(Loaded { settings, descriptors, .. }: Loaded) -> Result<(), Err
     let deadline = Duration::from_millis(settings.shutdown_timeout_ms);
     let tasks = Tasks::default();
     start(settings.into(), &context, target, &tasks);
-    let budgets = vec![context.client.inboxes.clone(), context.budget.clone(), context.chunk_budget.clone()];
+    let budgets = context.budgets.clone();
     tokio::spawn(
         Admin { observer: context.observer.clone(), budgets, draining: tasks.draining.clone() }.serve(listener),
     );
@@ -62,7 +62,7 @@ pub async fn run(Loaded { settings, descriptors, .. }: Loaded) -> Result<(), Err
 
 /// Each stage ends when the one before it has let go of its channel.
 fn start<T: Target>(settings: Arc<Settings>, context: &Arc<Context>, target: T, tasks: &Tasks) {
-    let Context { client, budget, observer, .. } = &**context;
+    let Context { client, budgets, observer, .. } = &**context;
     // All are counted as starting before any can be ready.
     let bus = observer.starting(format!("bus {}", settings.configs.event_bus_name));
     let topics = settings.topics().into_iter().map(|topic| (observer.starting(format!("topic {topic}")), topic));
@@ -73,11 +73,11 @@ fn start<T: Target>(settings: Arc<Settings>, context: &Arc<Context>, target: T, 
     tasks.spawn(dead_letters.run(rejected, tasks.clone()));
 
     let (queue, pending) = mpsc::channel(settings.configs.batch_pending_queue_size);
-    let delivery = Delivery::new(target, settings.clone(), budget.clone(), rejects.clone(), observer.clone());
+    let delivery = Delivery::new(target, settings.clone(), budgets.clone(), rejects.clone(), observer.clone());
     tasks.spawn(delivery.run(pending, bus));
 
     let router = Arc::new(Router::new(&settings));
-    let pipeline = Pipeline { router, budget: budget.clone(), queue, rejects, observer: observer.clone() };
+    let pipeline = Pipeline { router, budget: budgets.events.clone(), queue, rejects, observer: observer.clone() };
     let subscription = Subscription {
         name: settings.subscription_name(),
         from_earliest: settings.source_subscription_position == SubscriptionPosition::Earliest,

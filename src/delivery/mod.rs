@@ -22,7 +22,7 @@ use self::{
 };
 use crate::{
     backoff::jitter,
-    budget::Budget,
+    budget::Budgets,
     event::Event,
     failure::{Class, Failure},
     observe::{Observer, Occurrence, Status},
@@ -55,7 +55,7 @@ impl Job {
 pub struct Delivery<T> {
     target: Arc<T>,
     settings: Arc<Settings>,
-    budget: Arc<Budget>,
+    budgets: Budgets,
     rejects: Rejects,
     observer: Arc<Observer>,
     batcher: Batcher<Job>,
@@ -72,7 +72,7 @@ impl<T: Target> Delivery<T> {
     pub fn new(
         target: T,
         settings: Arc<Settings>,
-        budget: Arc<Budget>,
+        budgets: Budgets,
         rejects: Rejects,
         observer: Arc<Observer>,
     ) -> Self {
@@ -95,7 +95,7 @@ impl<T: Target> Delivery<T> {
             held: 0,
             status: observer.status(format!("events for bus {}", configs.event_bus_name)),
             settings,
-            budget,
+            budgets,
             rejects,
             observer,
         }
@@ -154,7 +154,7 @@ impl<T: Target> Delivery<T> {
             if now < self.pace.next_call() {
                 return Some(self.pace.next_call());
             }
-            if self.splits.is_empty() && self.batcher.room() > 0 && more_may_come && self.budget.free() > 0 {
+            if self.splits.is_empty() && self.batcher.room() > 0 && more_may_come && !self.budgets.are_full() {
                 let deadline = self.batcher.deadline().unwrap_or(now + FULL_BUDGET_POLL);
                 if now < deadline {
                     return Some(deadline);

@@ -6,6 +6,7 @@ use tokio::time::sleep;
 
 use super::*;
 use crate::{
+    budget::Budget,
     failure::Code,
     observe::Identity,
     source::{FileSource, Source},
@@ -52,7 +53,7 @@ async fn deliver(
     verdict: impl FnMut(Duration) -> Option<Code> + Send + 'static,
 ) -> Vec<(u128, usize)> {
     let settings = serde_json::from_value(json!({ "configs": configs, "negativeAckRedeliveryDelayMs": 5000 })).unwrap();
-    let (calls, budget) = (Calls::default(), Budget::new(budget));
+    let (calls, budget) = (Calls::default(), Budgets { events: Budget::new(budget), ..Budgets::new(usize::MAX) });
     let target = Scripted { start: Instant::now(), calls: calls.clone(), verdict: Mutex::new(Box::new(verdict)) };
     let observer = Arc::new(Observer::new(&Identity::default()));
     let (queue, pending) = mpsc::channel(1000);
@@ -62,7 +63,7 @@ async fn deliver(
     let lines = "1\n".repeat(count);
     let mut source = FileSource::new(lines.as_bytes(), Partition::named("t".parse().unwrap()), Budget::new(usize::MAX));
     while let Some(received) = source.next().await.unwrap() {
-        let memory = budget.charge(EVENT_BYTES, 0).await;
+        let memory = budget.events.charge(EVENT_BYTES).await;
         let receipt = Receipt::issue(received.message, received.handle, memory, 1).next().unwrap();
         queue.send(Job::new(Event::default(), EVENT_BYTES, receipt)).await.ok().unwrap();
     }

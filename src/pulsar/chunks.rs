@@ -24,6 +24,7 @@ use crate::{
 const PATIENCE: u32 = 60;
 /// How many joined messages are remembered, to know their late repeats.
 const REMEMBERED: usize = 64;
+const MOST_ASKED_AGAIN: usize = 10_000;
 const LONGEST_UUID: usize = 1024;
 
 pub struct Chunks {
@@ -153,6 +154,10 @@ impl Chunks {
                 message.forward(fault, &self.acks, ready);
                 message.finish(&self.acks, ready);
             } else {
+                // Those that went to another consumer are never removed.
+                if self.asked_again.len() >= MOST_ASKED_AGAIN {
+                    self.asked_again.clear();
+                }
                 self.asked_again.insert(uuid);
                 again.append(&mut message.positions);
             }

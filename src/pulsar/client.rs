@@ -31,7 +31,7 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 
 pub struct Client {
     service: Address,
-    pub inboxes: Arc<Budget>,
+    inboxes: Arc<Budget>,
     connections: Mutex<HashMap<(Address, Lane), Slot>>,
 }
 

@@ -230,7 +230,7 @@ impl Shared {
     ) -> io::Result<()> {
         loop {
             let size = within(ANSWER_TIMEOUT, frame::read_size(&mut socket, frame_limit)).await?;
-            let mut room = pin!(inboxes.charge(size + size_of::<Incoming>(), 0));
+            let mut room = pin!(inboxes.charge(size + size_of::<Incoming>()));
             let memory = match room.as_mut().now_or_never() {
                 Some(memory) => memory,
                 None => {

@@ -125,6 +125,11 @@ impl Consumer {
         matches!(self.mode, Mode::AtMostOnce)
     }
 
+    /// Whether `next` has an entry without asking the broker.
+    pub fn has_entries(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     pub fn unpack(&self, entry: Entry, memory: Charge) -> Messages {
         entry.unpack(&self.partition, if self.acks_first() { &None } else { &self.acks }, memory)
     }

@@ -190,7 +190,7 @@ impl Entry {
         let hand_out = move |slot, batch_index, content, fault| Unpacked {
             message: Message { envelope: envelope.clone(), batch_index, content },
             fault,
-            handle: Handle { entry: entry.clone(), slot, memory: memory.clone() },
+            handle: Handle { entry: entry.clone(), slot, _memory: memory.clone() },
         };
 
         match (plain, batch_size) {

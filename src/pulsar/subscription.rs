@@ -9,7 +9,7 @@ use pulsar::proto::{
 };
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::debug;
@@ -25,6 +25,8 @@ use crate::{failure::Failure, observe::Status, topic::Partition};
 /// How long an ack waits for others to share its command.
 const ACK_LINGER: Duration = Duration::from_millis(10);
 const IDS_PER_ACK: usize = 1000;
+/// Nothing depends on the answer: closing the socket does the same.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Subscription {
@@ -101,7 +103,7 @@ impl Keeper {
             // If the topic is deleted and made again, Latest would skip what is published before we are back.
             self.subscription.from_earliest = true;
             match self.send_acks(&attachment, inbox, &mut unconfirmed).await {
-                Ok(()) => return drop(attachment.close().await),
+                Ok(()) => return drop(timeout(CLOSE_TIMEOUT, attachment.close()).await),
                 Err(error) => {
                     drop(attachment.close());
                     status.block(&error.into());

@@ -61,9 +61,13 @@ impl<R: BufRead + Send> Source for FileSource<R> {
             schema_version: None,
         };
         let decoder = check_size("the line", line.len(), limits::ENTRY_BYTES).map(|()| Decoder::Json.into());
-        let memory = self.budget.charge(line.len(), 0).await.into();
+        let memory = self.budget.charge(line.len()).await.into();
         let content = Content { payload: Some(line.into()), ..Content::default() };
         let message = Message { envelope: envelope.into(), batch_index: None, content };
-        Ok(Some(Received { message, decoder, handle: Handle { entry: Arc::new(NothingToAck), slot: 0, memory } }))
+        Ok(Some(Received {
+            message,
+            decoder,
+            handle: Handle { entry: Arc::new(NothingToAck), slot: 0, _memory: memory },
+        }))
     }
 }

@@ -9,8 +9,8 @@ use super::{
     schemas::{Compiled, Schemas},
 };
 use crate::{
-    budget::Budget,
-    decode::Descriptors,
+    budget::{Budget, Budgets},
+    decode::{Decoder, Descriptors},
     failure::{Class, Code, Failure},
     observe::{Observer, Status},
     pulsar::{Client, Consumer, Fetched, Messages, Subscription, Unpacked},
@@ -21,9 +21,7 @@ use crate::{
 /// What all partitions share.
 pub struct Context {
     pub client: Arc<Client>,
-    /// For unpacked entries and their events.
-    pub budget: Arc<Budget>,
-    pub chunk_budget: Arc<Budget>,
+    pub budgets: Budgets,
     pub descriptors: Descriptors,
     pub observer: Arc<Observer>,
 }
@@ -34,6 +32,8 @@ pub struct PartitionSource {
     schemas: Arc<Schemas>,
     budget: Arc<Budget>,
     stop: CancellationToken,
+    /// Set when fetching more would ack what cannot be read.
+    halted: bool,
     /// With none, as in a preview, obstacles are reported instead of waited out.
     statuses: Option<Statuses>,
     /// The entry that is being handed out.
@@ -55,31 +55,34 @@ impl PartitionSource {
         stop: CancellationToken,
         tasks: &Tasks,
     ) -> Self {
-        let Context { client, chunk_budget, observer, .. } = context;
+        let Context { client, budgets, observer, .. } = context;
         let name = &partition.name;
         let attached = observer.starting(format!("subscription on {name}"));
         let (schema, held) =
             (observer.status(format!("schema of {name}")), observer.status(format!("messages of {name}")));
         let partition = Arc::new(partition);
-        let consumer = Consumer::subscribe(client, &partition, subscription, chunk_budget, attached, tasks);
+        let consumer = Consumer::subscribe(client, &partition, subscription, &budgets.chunks, attached, tasks);
         Self { stop, statuses: Some(Statuses { schema, held }), ..Self::new(context, partition, consumer, schemas) }
     }
 
     /// Reads what the partition holds now, and acks nothing.
     pub async fn read(context: &Context, partition: Partition, schemas: &Arc<Schemas>) -> Result<Self, Failure> {
         let partition = Arc::new(partition);
-        let consumer = Consumer::read(&context.client, &partition, &context.chunk_budget).await?;
+        let consumer = Consumer::read(&context.client, &partition, &context.budgets.chunks).await?;
         Ok(Self::new(context, partition, consumer, schemas))
     }
 
     fn new(context: &Context, partition: Arc<Partition>, consumer: Consumer, schemas: &Arc<Schemas>) -> Self {
-        let (schemas, budget, stop) = (schemas.clone(), context.budget.clone(), CancellationToken::new());
-        let started = (Box::new(iter::empty()) as Messages, Ok(Arc::new(crate::decode::Decoder::Json)));
-        Self { partition, consumer, schemas, budget, stop, statuses: None, started }
+        let (schemas, budget, stop) = (schemas.clone(), context.budgets.unpacked.clone(), CancellationToken::new());
+        let started = (Box::new(iter::empty()) as Messages, Ok(Arc::new(Decoder::Json)));
+        Self { partition, consumer, schemas, budget, stop, halted: false, statuses: None, started }
     }
 
     /// Tells whether there may be more.
     async fn start_entry(&mut self) -> Result<bool, Failure> {
+        if self.halted && !self.consumer.has_entries() {
+            self.stop.cancelled().await;
+        }
         let entry = match self.consumer.next(&self.stop).await? {
             Some(Fetched::Entry(entry)) => *entry,
             Some(Fetched::Reattached) => {
@@ -100,7 +103,7 @@ impl PartitionSource {
                 }
                 (fetched, _) => fetched?,
             };
-            Ok::<_, Failure>((decoder, self.budget.charge(entry.unpacked_size(), 0).await))
+            Ok::<_, Failure>((decoder, self.budget.charge(entry.unpacked_size()).await))
         };
         let (decoder, memory) = tokio::select! {
             biased;
@@ -108,12 +111,18 @@ impl PartitionSource {
             () = self.stop.cancelled(), if !self.consumer.acks_first() => return Ok(false),
         };
 
-        match (&decoder, &mut self.statuses) {
-            (Err(failure), Some(Statuses { held, .. })) if failure.code.class() == Class::Blocked => {
-                held.block(failure)
+        if let (Err(failure), Some(Statuses { held, .. })) = (&decoder, &mut self.statuses)
+            && failure.code.class() == Class::Blocked
+        {
+            held.block(failure);
+            // What is acked already cannot be held, so it is kept as dead letters.
+            let is_acked = self.consumer.acks_first() && !entry.is_encrypted();
+            if !is_acked {
+                return Ok(true);
             }
-            _ => self.started = (self.consumer.unpack(entry, memory), decoder),
+            self.halted = true;
         }
+        self.started = (self.consumer.unpack(entry, memory), decoder);
         Ok(true)
     }
 }

@@ -49,3 +49,47 @@ impl Schemas {
         self.versions.lock().clear();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::{SinkExt, StreamExt};
+    use pulsar::{
+        message::{Codec, Message},
+        proto::*,
+    };
+    use tokio::net::TcpListener;
+    use tokio_util::codec::Framed;
+
+    use super::*;
+    use crate::budget::Budget;
+
+    /// A broker whose schema storage fails once, and which answers one more GetSchema after that.
+    async fn serve(listener: TcpListener) {
+        let mut socket = Framed::new(listener.accept().await.unwrap().0, Codec);
+        let json = Schema { r#type: schema::Type::Json.into(), ..Default::default() };
+        let mut answers = [(Some(ServerError::UnknownError.into()), None), (None, Some(json))].into_iter();
+        while let Some(Ok(Message { command, .. })) = socket.next().await {
+            let mut answer =
+                BaseCommand { connected: command.connect.map(|_| Default::default()), ..Default::default() };
+            if let Some(CommandGetSchema { request_id, .. }) = command.get_schema {
+                let (error_code, schema) = answers.next().expect("it was fetched already");
+                answer.get_schema_response =
+                    Some(CommandGetSchemaResponse { request_id, error_code, schema, ..Default::default() });
+            }
+            socket.send(Message { command: answer, payload: None }).await.unwrap();
+        }
+    }
+
+    #[tokio::test]
+    async fn a_failed_fetch_is_not_taken_for_no_schema_and_is_not_remembered() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = Client::new(&format!("pulsar://{}", listener.local_addr().unwrap()), Budget::new(1)).unwrap();
+        tokio::spawn(serve(listener));
+        let (schemas, topic) = (Schemas::new(&client, &Descriptors::default()), "orders".parse().unwrap());
+
+        assert_eq!(schemas.get(&topic, Some(0)).await.err().unwrap().code, Code::SchemaUnavailable);
+        for _ in 0..2 {
+            assert!(matches!(*schemas.get(&topic, Some(0)).await.unwrap().unwrap(), Decoder::Json));
+        }
+    }
+}

@@ -128,18 +128,24 @@ async fn a_backlog_far_above_the_memory_bound_flows_under_either_guarantee() {
         rig.settings["processingGuarantees"] = guarantee.into();
         rig.settings["maxBufferedBytes"] = (1 << 20).into();
         let message = |n| json!({ "value": json!({ "n": n, "padding": "x".repeat(100_000) }).to_string() });
-        rig.publish(json!({ "batch": 15, "messages": (0..150).map(message).collect::<Vec<_>>() })).await;
+        // The second schema must be fetched, and the dead letter written, while the entries' socket is paused.
+        let json = json!({ "type": "JSON", "raw": { "type": "record", "name": "Any", "fields": [] } });
+        for (schema, numbers) in [(json!({ "type": "STRING" }), 0..30), (json, 30..150)] {
+            let messages: Vec<_> = numbers.map(message).chain([json!({ "value": "{" })]).collect();
+            rig.publish(json!({ "schema": schema, "batch": 15, "messages": messages })).await;
+        }
         rig.bus.script().missing = true;
 
         let mut sink = rig.start();
         eventually("the buffers are full", async || sink.metric("buffered_bytes").await > 1 << 20).await;
         sink.unready("bus-missing").await;
-        assert!(sink.metric("buffered_bytes").await < 5 << 20);
+        assert!(sink.metric("buffered_bytes").await < 6 << 20);
         rig.bus.script().missing = false;
         rig.bus.wait_for(150).await;
+        rig.wait_for_backlog(0).await;
         sink.stop().await;
         assert_eq!(rig.numbers(), Vec::from_iter(0..150));
-        rig.wait_for_backlog(0).await;
+        assert_eq!(rig.dead_letters().await.len(), 2);
     }
 }
 
@@ -173,4 +179,21 @@ async fn the_sink_waits_for_a_broker_that_is_down_and_outlives_its_restart() {
     rig.wait_for_backlog(0).await;
     sink.stop().await;
     assert_eq!(rig.numbers(), Vec::from_iter(0..200));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn at_most_once_does_not_ack_away_a_backlog_that_it_cannot_read() {
+    let mut rig = Rig::new("unreadable").await;
+    rig.settings["processingGuarantees"] = "ATMOST_ONCE".into();
+    let schema = json!({ "type": "PROTOBUF", "class": "com.google.rpc.BadRequest" });
+    rig.publish(json!({ "schema": schema, "batch": 100, "messages": vec![json!({ "value": "" }); 5000] })).await;
+    let mut sink = rig.start();
+    sink.unready("descriptor-missing").await;
+    eventually("what was acked is kept", async || sink.metric("dead_letters_total").await > 0).await;
+    sink.stop().await;
+
+    let left = rig.broker.backlog(rig.name, rig.name).await.unwrap() as usize * 100;
+    assert!(left >= 3000);
+    assert_eq!(left + rig.dead_letters().await.len(), 5000);
 }

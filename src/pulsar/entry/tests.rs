@@ -6,7 +6,7 @@ use super::*;
 use crate::budget::Budget;
 
 fn memory() -> Charge {
-    Budget::new(1).charge(0, 0).now_or_never().unwrap()
+    Budget::new(1).charge(0).now_or_never().unwrap()
 }
 
 fn sized(bytes: &[u8]) -> Vec<u8> {
