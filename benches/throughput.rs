@@ -1,6 +1,6 @@
 //! Drains a backlog of 1 KB orders into a stand-in bus, then has the AWS SDK alone send the same events.
 //!
-//! `cargo bench -- [json] [avro] [protobuf] [--events N] [--batch N] [--items N]`. Linux only.
+//! `cargo bench -- [json] [avro] [protobuf] [--events N] [--batch N] [--items N] [--partitions N]`. Linux only.
 
 use std::{
     env, fs,
@@ -80,6 +80,9 @@ async fn main() {
     );
     for format in formats {
         let topic = format.topic();
+        if let partitions @ 1.. = option("--partitions", 0) {
+            broker.create_partitioned(&topic, partitions as u32).await;
+        }
         for round in 0..ROUNDS {
             broker.on_topic("PUT", &format!("{topic}/subscription/{round}"), None).await.unwrap();
         }
@@ -159,13 +162,15 @@ async fn send_with_sdk(details: impl AsRef<Path>, topic: &str, events: usize) {
         .retry_config(RetryConfig::disabled())
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
     let (client, sent) = (Client::new(&config.load().await), Arc::new(AtomicUsize::new(0)));
+    let largest_entry = details.iter().map(String::len).max().unwrap() + 256;
+    let per_call = ((1 << 20) / largest_entry).min(10);
     let mut senders = tokio::task::JoinSet::new();
     for _ in 0..CALLS_IN_FLIGHT {
         let (client, sent, details) = (client.clone(), sent.clone(), details.clone());
         let detail_type = format!("persistent://public/default/{topic}");
         senders.spawn(async move {
-            while let Some(first) = Some(sent.fetch_add(10, Ordering::Relaxed)).filter(|&first| first < events) {
-                let entries = (first..events.min(first + 10)).map(|index| {
+            while let Some(first) = Some(sent.fetch_add(per_call, Ordering::Relaxed)).filter(|&first| first < events) {
+                let entries = (first..events.min(first + per_call)).map(|index| {
                     let entry = PutEventsRequestEntry::builder().event_bus_name(bus::NAME).source(NAME);
                     let entry = entry.detail_type(&detail_type).time(SystemTime::now().into());
                     entry.detail(&details[index % details.len()]).build()

@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::try_join_all;
 use prost_reflect::{DynamicMessage, prost::Message};
-use pulsar::{ProducerOptions, Pulsar, TokioExecutor, proto, proto::schema::Type};
+use pulsar::{ProducerOptions, Pulsar, TokioExecutor, proto, proto::schema::Type, routing_policy::RoutingPolicy};
 use serde_json::{Value, json};
 
 use crate::{Broker, descriptors};
@@ -70,19 +70,23 @@ impl Format {
         }
     }
 
-    /// Publishes in producer batches of `batch`, which divides the number of payloads.
+    /// Publishes in producer batches of up to `batch`. Partitions take turns.
     pub async fn publish(self, broker: &Broker, topic: &str, payloads: impl Iterator<Item = Vec<u8>>, batch: u32) {
         let pulsar = Pulsar::builder(&broker.url, TokioExecutor).build().await.unwrap();
         let (schema, batch_size) = (Some(self.schema()), Some(batch).filter(|&batch| batch > 1));
-        let options = ProducerOptions { schema, batch_size, block_queue_if_full: true, ..Default::default() };
+        let routing_policy = Some(RoutingPolicy::RoundRobin);
+        let options =
+            ProducerOptions { schema, batch_size, routing_policy, block_queue_if_full: true, ..Default::default() };
         let mut producer = pulsar.producer().with_topic(topic).with_options(options).build().await.unwrap();
         let mut receipts = Vec::new();
         for payload in payloads {
             receipts.push(producer.send_non_blocking(payload).await.unwrap());
             if receipts.len() == 50 * batch as usize {
+                producer.send_batch().await.ok();
                 try_join_all(receipts.drain(..)).await.unwrap();
             }
         }
+        producer.send_batch().await.ok();
         try_join_all(receipts).await.unwrap();
     }
 }
