@@ -31,8 +31,8 @@ impl Slots {
     }
 }
 
-/// Where acks go. With none, nothing is acked.
-pub type Acks = Option<mpsc::UnboundedSender<MessageIdData>>;
+/// Where acks go, each with the ids that must reach the broker together. With none, nothing is acked.
+pub type Acks = Option<mpsc::UnboundedSender<Vec<MessageIdData>>>;
 
 /// Sends the ack that has been earned when the last message lets go of it.
 pub struct Ack {
@@ -86,13 +86,16 @@ impl Unsettled for Ack {
 impl Drop for Ack {
     fn drop(&mut self) {
         let (Some(acks), state) = (&self.acks, self.state.get_mut()) else { return };
-        // If the subscription's task is gone, the entry is redelivered.
-        if state.unsettled.count() == 0 {
-            state.positions.iter().for_each(|&position| drop(acks.send(position.into())));
+        let ids = if state.unsettled.count() == 0 {
+            state.positions.iter().map(|&position| position.into()).collect()
         } else if let ([position], true) = (state.positions.as_slice(), state.any_settled) {
             let ack_set = mem::take(&mut state.unsettled.0);
-            let _ = acks.send(MessageIdData { ack_set, batch_size: Some(state.slots as i32), ..(*position).into() });
-        }
+            vec![MessageIdData { ack_set, batch_size: Some(state.slots as i32), ..(*position).into() }]
+        } else {
+            return;
+        };
+        // If the subscription's task is gone, the entry is redelivered.
+        let _ = acks.send(ids);
     }
 }
 
@@ -126,7 +129,7 @@ mod tests {
             assert!(sent.try_recv().is_err());
             drop(ack);
 
-            let covered: Vec<bool> = match sent.try_recv() {
+            let covered: Vec<bool> = match sent.try_recv().map(|mut ids| ids.remove(0)) {
                 Err(_) => vec![false; count],
                 Ok(id) if id.ack_set.is_empty() => vec![true; count],
                 Ok(id) => (0..count).map(|slot| !Slots::open(count, &id.ack_set).contains(slot)).collect(),

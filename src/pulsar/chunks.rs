@@ -127,8 +127,8 @@ impl Chunks {
         Unfinished { positions, chunks: BTreeMap::new(), expected, claim, idle_ticks: 0, state }
     }
 
-    /// Returns the entries to ask the broker for again. Gives up on a message only when `caught_up`, since otherwise its
-    /// other chunks may still be on their way.
+    /// Returns the entries to ask the broker for again. Gives up on a message only when `caught_up`, since otherwise
+    /// its other chunks may still be on their way.
     pub fn tick(&mut self, caught_up: bool, ready: &mut VecDeque<Entry>) -> Vec<Position> {
         let mut room = self.budget.free();
         let due = self.unfinished.extract_if(|_, message| {

@@ -8,6 +8,7 @@ use tokio::{
     time::{Interval, MissedTickBehavior, interval},
 };
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
 use super::{
     Client, Error, Messages, Subscription,
@@ -46,9 +47,9 @@ pub struct Consumer {
 enum Mode {
     AtLeastOnce,
     AtMostOnce,
-    /// Acks nothing, and ends at `last`.
+    /// Acks nothing, and ends at `last`, which is `None` once it has been read.
     Reader {
-        last: Position,
+        last: Option<Position>,
         idle_ticks: u32,
     },
 }
@@ -103,8 +104,9 @@ impl Consumer {
 
         let (attachments, attached) = mpsc::unbounded_channel();
         let _ = attachments.send((attachment, inbox));
-        let idle_ticks = if last.entry == u64::MAX { READER_IDLE_TICKS } else { 0 };
-        Ok(Self::new(partition, attached, chunk_budget, None, Mode::Reader { last, idle_ticks }))
+        // An empty partition has no last entry.
+        let last = Some(last).filter(|last| last.entry != u64::MAX);
+        Ok(Self::new(partition, attached, chunk_budget, None, Mode::Reader { last, idle_ticks: 0 }))
     }
 
     fn new(
@@ -147,10 +149,14 @@ impl Consumer {
                 return Ok(None);
             }
             if self.current.is_some() {
-                if matches!(self.mode, Mode::Reader { idle_ticks: READER_IDLE_TICKS.., .. }) {
-                    return Ok(None);
+                match self.mode {
+                    Mode::Reader { last: None, .. } => return Ok(None),
+                    Mode::Reader { idle_ticks: READER_IDLE_TICKS.., .. } => {
+                        warn!(topic = &**self.partition.name.name(), "the broker fell silent before the last entry");
+                        return Ok(None);
+                    }
+                    _ => self.receive(stop).await?,
                 }
-                self.receive(stop).await?;
             } else if let Some((attachment, inbox)) = stop.run_until_cancelled(self.attachments.recv()).await.flatten()
             {
                 let chunks = Chunks::new(self.chunk_budget.clone(), self.acks.clone());
@@ -194,7 +200,7 @@ impl Consumer {
             let entry = Entry::parse(&command, payload, memory);
             current.used_permits += entry.permits;
             if let Mode::Reader { last, idle_ticks } = &mut self.mode {
-                *idle_ticks = if entry.position >= *last { READER_IDLE_TICKS } else { 0 };
+                (*last, *idle_ticks) = (last.filter(|&last| entry.position < last), 0);
             }
             current.chunks.push(entry, &mut self.ready);
         }

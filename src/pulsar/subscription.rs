@@ -24,7 +24,8 @@ use crate::{failure::Failure, observe::Status, topic::Partition};
 
 /// How long an ack waits for others to share its command.
 const ACK_LINGER: Duration = Duration::from_millis(10);
-const IDS_PER_ACK: usize = 1000;
+/// Keeps a command well within a frame.
+const IDS_PER_ACK: usize = 10_000;
 /// Nothing depends on the answer: closing the socket does the same.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -91,7 +92,7 @@ pub struct Keeper {
     pub partition: Arc<Partition>,
     pub subscription: Subscription,
     pub attachments: mpsc::UnboundedSender<(Attachment, Inbox)>,
-    pub acks: mpsc::UnboundedReceiver<MessageIdData>,
+    pub acks: mpsc::UnboundedReceiver<Vec<MessageIdData>>,
 }
 
 impl Keeper {
@@ -135,8 +136,8 @@ impl Keeper {
         loop {
             tokio::select! {
                 attached = &mut attached => return Some(attached),
-                id = self.acks.recv() => match id {
-                    Some(id) => unconfirmed.push_back(id),
+                ids = self.acks.recv() => match ids {
+                    Some(ids) => unconfirmed.extend(ids),
                     None if unconfirmed.is_empty() => return None,
                     None => return Some(attached.await),
                 },
@@ -175,11 +176,11 @@ impl Keeper {
                 Some(confirmed) = receipts.next() => sent -= unconfirmed.drain(..confirmed?).len(),
                 () = attachment.detached.cancelled() => return Err(attachment.connection.loss()),
                 () = sleep_until(due), if lingering => {
-                    unconfirmed.extend(std::iter::from_fn(|| self.acks.try_recv().ok()));
+                    unconfirmed.extend(std::iter::from_fn(|| self.acks.try_recv().ok()).flatten());
                 }
-                id = self.acks.recv(), if open && !lingering => {
-                    (due, open) = (Instant::now() + ACK_LINGER, id.is_some());
-                    unconfirmed.extend(id);
+                ids = self.acks.recv(), if open && !lingering => {
+                    (due, open) = (Instant::now() + ACK_LINGER, ids.is_some());
+                    unconfirmed.extend(ids.unwrap_or_default());
                 }
             }
         }

@@ -1,6 +1,9 @@
 //! Producer batches, codecs, chunks, partitions and metadata.
 
-use harness::{clients::PYTHON, eventually};
+use harness::{
+    clients::{JAVA, PYTHON},
+    eventually,
+};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, assert_mention, number, payload};
@@ -145,4 +148,21 @@ async fn an_encrypted_message_stays_unacked_and_the_rest_flow() {
     eventually("the rest have arrived", async || rig.numbers() == [0, 1, 2]).await;
     sink.stop().await;
     rig.wait_for_backlog(1).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_non_persistent_topic_is_read_while_the_sink_runs() {
+    let (mut rig, topic) = (Rig::new("fleeting").await, "non-persistent://public/default/fleeting");
+    rig.settings["inputs"] = topic.into();
+    let mut sink = rig.start();
+    // The broker drops what comes before the sink's first permits.
+    eventually("a message gets through", async || {
+        JAVA.ask(rig.broker, json!({ "topic": topic, "messages": [{ "value": "hello" }] })).await;
+        rig.bus.script().accepted_count > 0
+    })
+    .await;
+    sink.stop().await;
+    let event = &rig.bus.accepted()[0];
+    assert_eq!((&*event.detail_type, event.data()), (topic, r#""hello""#));
 }

@@ -111,7 +111,10 @@ async fn avro_as_java_reflects_it_from_nested_classes() {
 async fn every_avro_type_and_logical_type() {
     let rig = Rig::new("avro-types").await;
     let logical = |base: &str, name: &str| json!({ "type": base, "logicalType": name });
-    let fixed = |name: &str, size: u8| json!({ "type": "fixed", "name": name.to_uppercase(), "size": size, "logicalType": name, "precision": 4, "scale": 2 });
+    let fixed = |name: &str, size: u8| {
+        let upper = name.to_uppercase();
+        json!({ "type": "fixed", "name": upper, "size": size, "logicalType": name, "precision": 4, "scale": 2 })
+    };
     let mut cases = vec![
         (json!("null"), json!(null), "null"),
         (json!("boolean"), json!(true), "true"),

@@ -1,4 +1,4 @@
-//! One message to JSON. Fields come in any order and any number of times, so each message's are listed and sorted first.
+//! One message to JSON. Fields come in any order and any number of times, so they are listed and sorted first.
 
 use std::ops::Range;
 

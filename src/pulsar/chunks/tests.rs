@@ -6,7 +6,7 @@ use crate::pulsar::entry::tests::{entry, settle_all};
 
 struct Rig {
     chunks: Chunks,
-    acks: mpsc::UnboundedReceiver<MessageIdData>,
+    acks: mpsc::UnboundedReceiver<Vec<MessageIdData>>,
     ready: VecDeque<Entry>,
     next_entry: u64,
 }
@@ -39,7 +39,8 @@ impl Rig {
     }
 
     fn acked(&mut self) -> Vec<u64> {
-        let mut ids: Vec<_> = std::iter::from_fn(|| self.acks.try_recv().ok()).map(|id| id.entry_id).collect();
+        let mut ids: Vec<_> =
+            std::iter::from_fn(|| self.acks.try_recv().ok()).flatten().map(|id| id.entry_id).collect();
         ids.sort_unstable();
         ids
     }

@@ -42,7 +42,7 @@ pub fn settle_all(entry: Entry, acks: &Acks) -> Vec<String> {
 fn unpack(entry: Entry) -> Vec<String> {
     let (acks, mut sent) = mpsc::unbounded_channel();
     let messages = settle_all(entry, &Some(acks));
-    assert!(sent.try_recv().unwrap().ack_set.is_empty());
+    assert!(sent.try_recv().unwrap()[0].ack_set.is_empty());
     messages
 }
 
