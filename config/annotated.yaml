@@ -8,6 +8,8 @@ sourceSubscriptionName: ""          # TENANT/NAMESPACE/NAME if unset
 sourceSubscriptionPosition: Latest  # or Earliest: where a new subscription starts
 processingGuarantees: ATLEAST_ONCE  # or ATMOST_ONCE
 deadLetterTopic: ""                 # NAME-DLQ in each input's namespace if unset
+onRejected: deadLetter              # or hold, which leaves the message unacked
+maxMessageRetries: -1               # further rounds of retries before a dead letter; -1 for no limit
 negativeAckRedeliveryDelayMs: 60000 # the pause between rounds of retries
 maxBufferedBytes: 67108864
 shutdownTimeoutMs: 25000
@@ -43,6 +45,7 @@ configs:
   batchMaxTimeMs: 10
   batchPendingQueueSize: 1000
   maxInFlight: 256
+  maxCallsPerSecond: ""             # a ceiling for this replica
 
   maxRetryCount: 100                # in one round
   intervalRetryTimeMs: 1000

@@ -71,6 +71,9 @@ struct Flags {
     /// Where rejected messages go [default: NAME-DLQ in each input's namespace]
     #[arg(long, value_name = "TOPIC")]
     dead_letter_topic: Option<String>,
+    /// How many further rounds of retries come before a dead letter [default: no limit]
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
+    max_redeliver_count: Option<String>,
     /// The broker [default: pulsar://localhost:6650]
     #[arg(long, value_name = "URL")]
     broker_service_url: Option<String>,
@@ -101,6 +104,7 @@ impl Flags {
             "sourceSubscriptionPosition": self.subs_position,
             "processingGuarantees": self.processing_guarantees,
             "deadLetterTopic": self.dead_letter_topic,
+            "maxMessageRetries": self.max_redeliver_count,
             "pulsar": self.broker_service_url.map(|url| json!({ "serviceUrl": url })),
             "archive": self.archive,
             "sinkType": self.sink_type,

@@ -14,7 +14,7 @@ use crate::{
     observe::{Observer, Occurrence},
     pulsar::{self, Client, Producer},
     receipt::Rejected,
-    settings::Settings,
+    settings::{OnRejected, Settings},
     tasks::Tasks,
     topic::Topic,
 };
@@ -35,6 +35,10 @@ impl DeadLetters {
     pub async fn run(self, mut rejected: mpsc::UnboundedReceiver<Rejected>, tasks: Tasks) {
         let mut writers = HashMap::new();
         while let Some(letter) = rejected.recv().await {
+            if self.settings.on_rejected == OnRejected::Hold {
+                self.observer.note(Occurrence::Held { message: letter.receipt.message(), failure: &letter.failure });
+                continue;
+            }
             let topic = self.settings.dead_letter_topic_of(&letter.receipt.message().envelope.partition.topic);
             let writer = writers.entry(topic).or_insert_with_key(|topic| {
                 let (writer, letters) = mpsc::unbounded_channel();

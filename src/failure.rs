@@ -71,6 +71,8 @@ codes! {
         "Look for a faulty producer or bookie. The dead letter holds the bytes as they were stored.";
     IncompleteChunks = "incomplete-chunks", Rejected,
         "A producer gave up within a chunked message, or its first chunks expired. Publish it again.";
+    RetriesExhausted = "retries-exhausted", Rejected,
+        "Find the cause in the reason. With maxMessageRetries unset, the sink retries until the bus accepts.";
     EventRefused = "event-refused", Rejected,
         "The reason is EventBridge's own. Correct the message, and publish it again.";
 }

@@ -24,7 +24,7 @@ use crate::{
     backoff::jitter,
     budget::Budgets,
     event::Event,
-    failure::{Class, Failure},
+    failure::{Class, Code, Failure},
     observe::{Observer, Occurrence, Status},
     receipt::{Receipt, Rejects},
     settings::Settings,
@@ -42,13 +42,14 @@ pub struct Job {
     receipt: Receipt,
     /// Spent in this round.
     retries: u64,
+    rounds_spent: i64,
     /// Whether its last attempt was blocked.
     held: bool,
 }
 
 impl Job {
     pub fn new(event: Event, size: usize, receipt: Receipt) -> Self {
-        Self { event, size, receipt, retries: 0, held: false }
+        Self { event, size, receipt, retries: 0, rounds_spent: 0, held: false }
     }
 }
 
@@ -91,7 +92,7 @@ impl<T: Target> Delivery<T> {
             splits: VecDeque::new(),
             calls: JoinSet::new(),
             retries: DelayQueue::new(),
-            pace: Pace::new(Instant::now()),
+            pace: Pace::new(configs.max_calls_per_second, Instant::now()),
             held: 0,
             status: observer.status(format!("events for bus {}", configs.event_bus_name)),
             settings,
@@ -207,9 +208,12 @@ impl<T: Target> Delivery<T> {
                 job.retries += 1;
                 jitter(Duration::from_millis(configs.interval_retry_time_ms))
             }
+            Class::Transient if job.rounds_spent == self.settings.max_message_retries => {
+                return self.rejects.reject(job.receipt, Code::RetriesExhausted.because(failure));
+            }
             // The round is waited out here, because the broker would redeliver the whole producer batch.
             Class::Transient => {
-                job.retries = 0;
+                (job.retries, job.rounds_spent) = (0, job.rounds_spent + 1);
                 let pause = Duration::from_millis(self.settings.negative_ack_redelivery_delay_ms);
                 let message = job.receipt.message();
                 self.observer.note(Occurrence::RetriesSpent { message, failure: &failure, pause });

@@ -21,6 +21,7 @@ const BURST: Duration = Duration::from_millis(10);
 pub struct Pace {
     /// `None` until a call is throttled, and again once the rate has outgrown every quota.
     rate: Option<f64>,
+    ceiling: Option<f64>,
     next_call: Instant,
     /// A call that started before this says nothing about the pace since.
     last_change: Instant,
@@ -34,8 +35,12 @@ struct Outage {
 }
 
 impl Pace {
-    pub fn new(now: Instant) -> Self {
-        Self { rate: None, next_call: now, last_change: now, outage: None }
+    pub fn new(ceiling: Option<u64>, now: Instant) -> Self {
+        Self { rate: None, ceiling: ceiling.map(|calls| calls as f64), next_call: now, last_change: now, outage: None }
+    }
+
+    fn limit(&self) -> Option<f64> {
+        self.rate.into_iter().chain(self.ceiling).reduce(f64::min)
     }
 
     pub fn next_call(&self) -> Instant {
@@ -43,7 +48,7 @@ impl Pace {
     }
 
     pub fn started(&mut self, now: Instant) {
-        if let Some(rate) = self.rate {
+        if let Some(rate) = self.limit() {
             self.next_call = self.next_call.max(now - BURST) + Duration::from_secs_f64(1.0 / rate);
         }
         if let Some(outage) = &mut self.outage {
@@ -59,7 +64,7 @@ impl Pace {
     pub fn throttled(&mut self, started: Instant, now: Instant) {
         self.outage = None;
         if started >= self.last_change {
-            let rate = (self.rate.unwrap_or(LARGEST_QUOTA) * CUT).max(SLOWEST);
+            let rate = (self.limit().unwrap_or(LARGEST_QUOTA) * CUT).max(SLOWEST);
             let gap = Duration::from_secs_f64(1.0 / rate);
             (self.rate, self.next_call) = (Some(rate), now + gap);
             self.last_change = now + gap * CALLS_TO_JUDGE_BY;

@@ -7,7 +7,6 @@ use tokio::time::sleep;
 use super::*;
 use crate::{
     budget::Budget,
-    failure::Code,
     observe::Identity,
     source::{FileSource, Source},
     target::Outcome,
@@ -113,4 +112,11 @@ async fn throttling_slows_the_calls_to_about_the_quota() {
     let calls = deliver(json!({ "batchMaxSize": 1 }), CALLS, usize::MAX, bucket).await;
     let seconds = calls.last().unwrap().0 as f64 / 1000.0;
     assert!(CALLS as f64 / seconds > 0.8 * QUOTA && calls.len() < CALLS * 11 / 10, "{} in {seconds} s", calls.len());
+}
+
+#[tokio::test(start_paused = true)]
+async fn max_calls_per_second_is_a_ceiling_under_which_calls_are_full() {
+    let calls = deliver(json!({ "maxCallsPerSecond": 50 }), 2000, usize::MAX, |_| None).await;
+    assert_eq!(calls.len(), 200);
+    assert!(calls.windows(51).all(|window| (990..1010).contains(&(window[50].0 - window[0].0))), "{calls:?}");
 }

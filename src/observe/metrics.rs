@@ -22,6 +22,7 @@ pub struct Metrics {
     pub(super) written: Counter,
     pub(super) resends: ByCode,
     pub(super) dead_letters: ByCode,
+    pub(super) held: ByCode,
     buffered: Gauge,
 }
 
@@ -47,6 +48,7 @@ impl Metrics {
         registry.register("written", "Events that the bus accepted", metrics.written.clone());
         registry.register("resends", "Events that failed and were queued again", metrics.resends.0.clone());
         registry.register("dead_letters", "Dead letters that the broker confirmed", metrics.dead_letters.0.clone());
+        registry.register("held", "Rejected messages that were left unacked", metrics.held.0.clone());
         registry.register("buffered_bytes", "Bytes received and not yet settled", metrics.buffered.clone());
         Self { registry, ..metrics }
     }

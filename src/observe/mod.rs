@@ -32,6 +32,11 @@ pub enum Occurrence<'a> {
         failure: &'a Failure,
         topic: &'a Topic,
     },
+    /// A rejected message is left unacked.
+    Held {
+        message: &'a Message,
+        failure: &'a Failure,
+    },
     /// The bus may be missing without the sink knowing.
     BusUnchecked(&'a Failure),
     Blocked {
@@ -94,6 +99,16 @@ impl Observer {
                     topic = &**message.envelope.partition.name.name(),
                     message_id = %message.id(),
                     kept_in = &**topic.name()
+                );
+            }
+            Occurrence::Held { message, failure } => {
+                self.metrics.held.count(failure.code);
+                warn_of!(
+                    self,
+                    failure,
+                    "a rejected message is left unacked",
+                    topic = &**message.envelope.partition.name.name(),
+                    message_id = %message.id()
                 );
             }
             Occurrence::BusUnchecked(failure) => warn!(

@@ -29,6 +29,9 @@ pub struct Settings {
     pub source_subscription_position: SubscriptionPosition,
     pub processing_guarantees: Guarantee,
     pub dead_letter_topic: Option<String>,
+    pub on_rejected: OnRejected,
+    /// Negative for no limit, as in Pulsar.
+    pub max_message_retries: i64,
     #[schemars(range(max = DAY_MS))]
     pub negative_ack_redelivery_delay_ms: u64,
     #[schemars(range(min = MIB))]
@@ -68,6 +71,13 @@ pub enum Guarantee {
     EffectivelyOnce,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum OnRejected {
+    DeadLetter,
+    Hold,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -79,6 +89,8 @@ impl Default for Settings {
             source_subscription_position: SubscriptionPosition::Latest,
             processing_guarantees: Guarantee::AtleastOnce,
             dead_letter_topic: None,
+            on_rejected: OnRejected::DeadLetter,
+            max_message_retries: -1,
             negative_ack_redelivery_delay_ms: 60_000,
             max_buffered_bytes: 64 * MIB,
             shutdown_timeout_ms: 25_000,

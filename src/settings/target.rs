@@ -33,6 +33,8 @@ pub struct TargetSettings {
     pub endpoint: Option<String>,
     #[schemars(range(min = 1))]
     pub max_in_flight: usize,
+    #[schemars(range(min = 1))]
+    pub max_calls_per_second: Option<u64>,
     pub omit_nulls: bool,
 }
 
@@ -57,6 +59,7 @@ impl Default for TargetSettings {
             interval_retry_time_ms: 1000,
             endpoint: None,
             max_in_flight: 256,
+            max_calls_per_second: None,
             omit_nulls: false,
         }
     }

@@ -103,6 +103,12 @@ fn each_fault_names_its_key_and_the_fix() {
 }
 
 #[test]
+fn a_message_that_is_acked_first_cannot_be_held() {
+    let file = format!("{MINIMAL}onRejected: hold\nprocessingGuarantees: ATMOST_ONCE");
+    assert!(load(&file, &[], Value::Null).unwrap_err().starts_with("onRejected is \"hold\": ATMOST_ONCE"));
+}
+
+#[test]
 fn no_fault_shows_a_secret() {
     for file in [
         "configs: {secretAccessKey: 31337}",

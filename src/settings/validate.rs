@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use super::{Fault, Guarantee, Purpose, Settings, TargetSettings};
+use super::{Fault, Guarantee, OnRejected, Purpose, Settings, TargetSettings};
 use crate::{
     event::{LONGEST_DETAIL_TYPE, LONGEST_RESOURCE, LONGEST_SOURCE},
     pulsar::Client,
@@ -41,6 +41,11 @@ fn check_sink(settings: &Settings, faults: &mut Vec<Fault>) {
         let fix =
             "EventBridge cannot tell a repeated event from a new one: use ATLEAST_ONCE, and drop repeats by message_id";
         faults.push(Fault::of("processingGuarantees", settings.processing_guarantees, fix));
+    }
+
+    if (settings.processing_guarantees, settings.on_rejected) == (Guarantee::AtmostOnce, OnRejected::Hold) {
+        let fix = "ATMOST_ONCE has acked a message before it is rejected: use deadLetter, or ATLEAST_ONCE";
+        faults.push(Fault::of("onRejected", settings.on_rejected, fix));
     }
 
     let url = &settings.pulsar.service_url;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Rig, assert_mention, payload};
+use crate::rig::{Rig, assert_mention, number, payload};
 
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
@@ -79,4 +79,38 @@ async fn a_message_stays_unacked_while_its_dead_letter_is_refused_and_the_rest_f
     sink.ready().await;
     assert_eq!(sink.metric("dead_letters_total").await, 1);
     sink.stop().await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_held_message_stays_in_the_backlog_and_its_batch_does_not_repeat() {
+    let mut rig = Rig::new("held").await;
+    rig.settings["onRejected"] = "hold".into();
+    rig.bus.script().entry_fault = Some(Box::new(|event| (number(event) == 4).then_some("MalformedDetail")));
+    rig.publish_numbers(0..10, 10).await;
+    let mut sink = rig.start();
+    harness::eventually("it is held", async || sink.metric("held_total").await == 1).await;
+    sink.stop().await;
+    assert_eq!(rig.broker.backlog(rig.name, rig.name).await, Some(1));
+    assert_eq!(rig.broker.on_topic("GET", "held-DLQ/stats", None).await, None);
+
+    rig.bus.script().entry_fault = None;
+    rig.drain().await;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..10));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_message_that_keeps_failing_is_a_dead_letter_past_max_message_retries() {
+    let mut rig = Rig::new("exhausted").await;
+    rig.settings["maxMessageRetries"] = 2.into();
+    rig.settings["negativeAckRedeliveryDelayMs"] = 50.into();
+    rig.settings["configs"]["maxRetryCount"] = 1.into();
+    rig.bus.script().entry_fault = Some(Box::new(|event| (number(event) == 4).then_some("InternalFailure")));
+    rig.publish_numbers(0..10, 10).await;
+    rig.drain().await;
+
+    assert_eq!(rig.numbers(), Vec::from_iter((0..10).filter(|&n| n != 4)));
+    assert_eq!(rig.bus.script().calls.iter().sum::<usize>(), 9 + 3 * 2, "three rounds of two attempts");
+    assert_mention(&rig.reasons().await, &["retries-exhausted: bus-error: InternalFailure"]);
 }
