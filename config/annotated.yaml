@@ -1,11 +1,12 @@
 # Every setting, with its default where it has one. An empty string is unset. See docs/settings.md.
 
 name: orders-sink                   # required: each event's source
-inputs: [orders]                    # required: NAME, TENANT/NAMESPACE/NAME or a full name
+inputs: [orders]                    # NAME, TENANT/NAMESPACE/NAME or a full name
+topicsPattern: ""                   # persistent://TENANT/NAMESPACE/REGEX. This or inputs is required
 tenant: public
 namespace: default
 sourceSubscriptionName: ""          # TENANT/NAMESPACE/NAME if unset
-sourceSubscriptionPosition: Latest  # or Earliest: where a new subscription starts
+sourceSubscriptionPosition: ""      # Latest or Earliest. If unset, Latest for inputs and Earliest for a pattern
 processingGuarantees: ATLEAST_ONCE  # or ATMOST_ONCE
 deadLetterTopic: ""                 # NAME-DLQ in each input's namespace if unset
 onRejected: deadLetter              # or hold, which leaves the message unacked

@@ -59,10 +59,13 @@ struct Flags {
     /// The topics to read, with commas between them
     #[arg(long, short, value_name = "TOPICS")]
     inputs: Option<String>,
+    /// Also read the topics that match, such as 'persistent://shop/eu/orders-.*'
+    #[arg(long, value_name = "REGEX")]
+    topics_pattern: Option<String>,
     /// The subscription [default: TENANT/NAMESPACE/NAME]
     #[arg(long, value_name = "NAME")]
     subs_name: Option<String>,
-    /// Where a new subscription starts: Latest or Earliest [default: Latest]
+    /// Where a new subscription starts: Latest or Earliest [default: Latest, and Earliest for a pattern]
     #[arg(long, value_name = "POSITION")]
     subs_position: Option<String>,
     /// ATLEAST_ONCE or ATMOST_ONCE [default: ATLEAST_ONCE]
@@ -100,6 +103,7 @@ impl Flags {
             "tenant": self.tenant,
             "namespace": self.namespace,
             "inputs": self.inputs,
+            "topicsPattern": self.topics_pattern,
             "sourceSubscriptionName": self.subs_name,
             "sourceSubscriptionPosition": self.subs_position,
             "processingGuarantees": self.processing_guarantees,

@@ -50,6 +50,8 @@ codes! {
         "Check the broker's schema storage. The sink keeps asking.";
     DescriptorMissing = "descriptor-missing", Blocked,
         "Name the output of `protoc --include_imports --descriptor_set_out` in protobufDescriptorSet, and restart.";
+    NameTooLong = "name-too-long", Blocked,
+        "A topic's full name is its events' detail type, of at most 128 characters. Leave it out of topicsPattern.";
     Encrypted = "encrypted", Blocked,
         "The sink cannot decrypt. Publish to its inputs without end-to-end encryption.";
     DeadLetterRefused = "dead-letter-refused", Blocked,

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
+use regex::Regex;
+
 /// A topic's full name, such as `persistent://public/default/orders`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic(Arc<str>);
@@ -40,6 +42,11 @@ impl Topic {
     /// `tenant/namespace`.
     pub fn namespace(&self) -> String {
         self.0.split('/').skip(2).take(2).collect::<Vec<_>>().join("/")
+    }
+
+    /// The name within its namespace.
+    fn local(&self) -> &str {
+        self.0.splitn(5, '/').last().unwrap_or_default()
     }
 
     /// The persistent topic called `local` in the same namespace.
@@ -82,6 +89,41 @@ impl Partition {
         }
         Self { topic: name.clone(), index: None, name }
     }
+
+    /// An input names a whole topic or one partition.
+    pub fn belongs_to(&self, input: &Topic) -> bool {
+        self.topic == *input || self.name == *input
+    }
+}
+
+/// The persistent topics of one namespace whose names match a regular expression.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub namespace: String,
+    local: Regex,
+}
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(pattern: &str) -> Result<Self, String> {
+        let topic = pattern.parse::<Topic>().ok().filter(|topic| topic.0.starts_with("persistent:"));
+        let topic = topic.ok_or("write persistent://TENANT/NAMESPACE/REGEX, for one namespace")?;
+        // Compiled alone first, so that a stray bracket cannot pair with ours.
+        let local = Regex::new(topic.local()).and_then(|local| Regex::new(&format!("^(?:{local})$")));
+        let why = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().to_owned();
+        let local = local.map_err(|error| format!("correct the regular expression ({})", why(error)))?;
+        Ok(Self { namespace: topic.namespace(), local })
+    }
+}
+
+impl Pattern {
+    /// Pulsar's system topics never match.
+    pub fn matches(&self, topic: &Topic) -> bool {
+        let local = topic.local();
+        let is_system = local.starts_with("__") || local.ends_with("__transaction_pending_ack");
+        !is_system && self.local.is_match(local)
+    }
 }
 
 #[cfg(test)]
@@ -100,6 +142,13 @@ mod tests {
         for typed in ["", "eu/orders", "a/b/c/d", "pulsar://a/b/c", "persistent://a/b", "persistent://a b/c/d"] {
             assert!(typed.parse::<Topic>().is_err(), "{typed}");
         }
+    }
+
+    #[test]
+    fn a_pattern_matches_whole_names_and_no_system_topic() {
+        let matches = |pattern: &str, name: &str| pattern.parse::<Pattern>().unwrap().matches(&name.parse().unwrap());
+        assert!(matches("a|orders-.*", "orders-eu") && !matches("a|orders-.*", "old-orders-eu"));
+        assert!(!matches("persistent://public/default/.*", "__change_events"));
     }
 
     #[test]

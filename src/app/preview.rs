@@ -1,6 +1,7 @@
 //! `preview`: the production path, with standard output for a bus.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::{self, BufReader, BufWriter, Read, Write},
     path::Path,
@@ -12,20 +13,20 @@ use serde_json::json;
 use super::{Error, source_context};
 use crate::{
     event::Event,
-    failure::Failure,
+    failure::{Class, Failure},
     json::Writer,
     message::Message,
     pipeline::convert,
     route::Router,
-    settings::Loaded,
-    source::{Context, FileSource, PartitionSource, Schemas, Source, SourceError},
+    settings::{Loaded, Settings},
+    source::{Context, FileSource, Input, PartitionSource, Schemas, Source, SourceError},
     target::aws::EventBridge,
     topic::{Partition, Topic},
 };
 
 enum Stop {
     Source(SourceError),
-    NoSuchTopic(Topic),
+    NothingFound(Input),
     Output(io::Error),
 }
 
@@ -40,8 +41,13 @@ pub async fn preview(Loaded { settings, descriptors, .. }: Loaded, file: Option<
     let mut printer =
         Printer { router: Router::new(&settings), output: BufWriter::with_capacity(64 << 10, io::stdout()) };
     let printed = match file {
-        Some(path) => printer.print_file(path, settings.inputs[0].parse().expect("inputs are valid"), &context).await,
-        None => printer.print_topics(settings.topics(), &context).await,
+        Some(path) => {
+            let topic = settings.inputs.first().and_then(|input| input.parse().ok());
+            let topic =
+                topic.ok_or(Error::Usage("--file needs a topic for its lines: name one with --inputs".into()))?;
+            printer.print_file(path, topic, &context).await
+        }
+        None => printer.print_inputs(&settings, &context).await,
     };
     match printed.and_then(|()| printer.output.flush().map_err(Stop::Output)) {
         Ok(()) => Ok(()),
@@ -52,9 +58,10 @@ pub async fn preview(Loaded { settings, descriptors, .. }: Loaded, file: Option<
             Err(Error::Usage(format!("--file is {:?}: it cannot be read: {error}", file.unwrap_or(Path::new("")))))
         }
         Err(Stop::Source(error)) => Err(Error::Environment(error.to_string())),
-        Err(Stop::NoSuchTopic(topic)) => {
+        Err(Stop::NothingFound(Input::Named(topic))) => {
             Err(Error::Environment(format!("{topic} does not exist, or holds nothing to read: check inputs")))
         }
+        Err(Stop::NothingFound(input)) => Err(Error::Environment(format!("none of the {input} matches topicsPattern"))),
     }
 }
 
@@ -73,15 +80,17 @@ impl Printer {
             .await
     }
 
-    async fn print_topics(&mut self, topics: Vec<Topic>, context: &Context) -> Result<(), Stop> {
-        for topic in topics {
-            let partitions = context.client.existing_partitions(&topic).await.map_err(Failure::from)?;
+    async fn print_inputs(&mut self, settings: &Settings, context: &Context) -> Result<(), Stop> {
+        let mut schemas = HashMap::new();
+        for input in Input::all_of(settings) {
+            let partitions = input.existing(&context.client, settings).await?;
             if partitions.is_empty() {
-                return Err(Stop::NoSuchTopic(topic));
+                return Err(Stop::NothingFound(input));
             }
-            let schemas = Schemas::new(&context.client, &context.descriptors);
             for partition in partitions {
-                self.print(PartitionSource::read(context, partition, &schemas).await?).await?;
+                let new_schemas = || Schemas::new(&context.client, &context.descriptors);
+                let schemas = schemas.entry(partition.topic.clone()).or_insert_with(new_schemas);
+                self.print(PartitionSource::read(context, partition, schemas).await?).await?;
             }
         }
         Ok(())
@@ -119,7 +128,7 @@ fn event_line(event: &Event) -> String {
 }
 
 fn rejection_line(message: &Message, Failure { code, reason }: &Failure) -> String {
-    let verdict = if code.class() == crate::failure::Class::Blocked { "held" } else { "rejected" };
+    let verdict = if code.class() == Class::Blocked { "held" } else { "rejected" };
     let line = json!({
         verdict: { "code": code.name(), "reason": reason, "hint": code.hint() },
         "topic": message.envelope.partition.name.to_string(),

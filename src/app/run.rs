@@ -15,11 +15,10 @@ use crate::{
     dead_letter::DeadLetters,
     delivery::Delivery,
     pipeline::Pipeline,
-    pulsar::Subscription,
     receipt::Rejects,
     route::Router,
-    settings::{Guarantee, Loaded, Settings, SubscriptionPosition},
-    source::{Context, Inputs},
+    settings::{Loaded, Settings},
+    source::{Context, Input, Inputs},
     target::{Target, aws::EventBridge},
     tasks::Tasks,
 };
@@ -35,6 +34,7 @@ pub async fn run(Loaded { settings, descriptors, .. }: Loaded) -> Result<(), Err
         version = env!("CARGO_PKG_VERSION"),
         broker = settings.pulsar.service_url,
         inputs = settings.inputs.join(", "),
+        pattern = settings.topics_pattern,
         subscription = settings.subscription_name(),
         bus = settings.configs.event_bus_name,
         admin = %admin_address,
@@ -65,8 +65,7 @@ fn start<T: Target>(settings: Arc<Settings>, context: &Arc<Context>, target: T, 
     let Context { client, budgets, observer, .. } = &**context;
     // All are counted as starting before any can be ready.
     let bus = observer.starting(format!("bus {}", settings.configs.event_bus_name));
-    let topics = settings.topics().into_iter().map(|topic| (observer.starting(format!("topic {topic}")), topic));
-    let topics: Vec<_> = topics.collect();
+    let inputs: Vec<_> = Input::all_of(&settings).map(|input| (observer.starting(input.to_string()), input)).collect();
 
     let (rejects, rejected) = Rejects::channel();
     let dead_letters = DeadLetters { client: client.clone(), settings: settings.clone(), observer: observer.clone() };
@@ -78,16 +77,11 @@ fn start<T: Target>(settings: Arc<Settings>, context: &Arc<Context>, target: T, 
 
     let router = Arc::new(Router::new(&settings));
     let pipeline = Pipeline { router, budget: budgets.events.clone(), queue, rejects, observer: observer.clone() };
-    let subscription = Subscription {
-        name: settings.subscription_name(),
-        from_earliest: settings.source_subscription_position == SubscriptionPosition::Earliest,
-        acks_first: settings.processing_guarantees == Guarantee::AtmostOnce,
-    };
-    let inputs = Inputs { context: context.clone(), subscription, tasks: tasks.clone() };
-    for (status, topic) in topics {
+    let follower = Inputs { context: context.clone(), settings, tasks: tasks.clone() };
+    for (status, input) in inputs {
         let (pipeline, spawner) = (pipeline.clone(), tasks.clone());
         tasks.spawn(
-            inputs.clone().follow(topic, status, move |source| spawner.spawn(pipeline.clone().run::<T>(source))),
+            follower.clone().follow(input, status, move |source| spawner.spawn(pipeline.clone().run::<T>(source))),
         );
     }
 }

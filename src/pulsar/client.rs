@@ -102,20 +102,17 @@ impl Client {
         Ok(topic.partitions(answer.partitions()))
     }
 
-    /// The partitions of a persistent topic that have been used. This creates nothing.
-    pub async fn existing_partitions(&self, topic: &Topic) -> Result<Vec<Partition>, Error> {
+    /// The partitions of a namespace's persistent topics that have been used. This creates nothing.
+    pub async fn partitions_in(&self, namespace: &str) -> Result<Vec<Partition>, Error> {
         let question = |request_id| {
             command!(GetTopicsOfNamespace, get_topics_of_namespace: CommandGetTopicsOfNamespace {
-                namespace: topic.namespace(),
+                namespace: namespace.into(),
                 request_id,
                 ..Default::default()
             })
         };
         let answer = self.ask(&self.service, question).await?.get_topics_of_namespace_response.unwrap_or_default();
-        let all = answer.topics.iter().filter_map(|name| name.parse().ok()).map(Partition::named);
-        let mut partitions: Vec<_> = all.filter(|found| found.topic == *topic || found.name == *topic).collect();
-        partitions.sort();
-        Ok(partitions)
+        Ok(answer.topics.iter().filter_map(|name| name.parse().ok()).map(Partition::named).collect())
     }
 
     /// `None` if the broker says that there is no such schema, as opposed to failing to say.

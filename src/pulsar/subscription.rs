@@ -34,6 +34,8 @@ pub struct Subscription {
     pub name: String,
     /// Where to start if the subscription does not exist yet.
     pub from_earliest: bool,
+    /// Whether a topic that does not exist is created, where the broker allows that.
+    pub creates_topic: bool,
     /// At most once.
     pub acks_first: bool,
 }
@@ -128,10 +130,16 @@ impl Keeper {
             // A pod's name, which tells replicas apart in the broker's stats.
             consumer_name: Some(std::env::var("HOSTNAME").unwrap_or(env!("CARGO_PKG_NAME").into())),
             initial_position: Some(position.into()),
+            force_topic_creation: Some(self.subscription.creates_topic),
             ..Default::default()
         };
+        let deleted = CancellationToken::new();
         let mut attached = pin!(status.persist(|| async {
-            Attachment::new(&self.client, &self.partition, subscribe.clone()).await.map_err(Failure::from)
+            let attached = Attachment::new(&self.client, &self.partition, subscribe.clone()).await;
+            if let Err(Error::Refused { code: ServerError::TopicNotFound, .. }) = attached {
+                deleted.cancel();
+            }
+            attached.map_err(Failure::from)
         }));
         loop {
             tokio::select! {
@@ -139,7 +147,8 @@ impl Keeper {
                 ids = self.acks.recv() => match ids {
                     Some(ids) => unconfirmed.extend(ids),
                     None if unconfirmed.is_empty() => return None,
-                    None => return Some(attached.await),
+                    // A deleted topic needs no acks.
+                    None => return deleted.run_until_cancelled(attached).await,
                 },
             }
         }

@@ -103,6 +103,7 @@ fn integer(value: &Value, schema: &Value) -> Result<Value, String> {
 }
 
 fn choice(typed: &str, names: &[Value]) -> Result<Value, String> {
+    let names: Vec<_> = names.iter().filter(|name| !name.is_null()).cloned().collect();
     let found = names.iter().find(|name| text(name).eq_ignore_ascii_case(typed));
     found.cloned().ok_or_else(|| format!("choose from {}", names.iter().map(text).collect::<Vec<_>>().join(", ")))
 }

@@ -14,7 +14,10 @@ pub use self::{
     load::{Layers, Loaded, Purpose},
     target::{MetadataField, TargetSettings},
 };
-use crate::{limits::MIB, topic::Topic};
+use crate::{
+    limits::MIB,
+    topic::{Partition, Pattern, Topic},
+};
 
 const DAY_MS: u64 = 86_400_000;
 
@@ -25,8 +28,9 @@ pub struct Settings {
     pub namespace: String,
     pub name: String,
     pub inputs: Vec<String>,
+    pub topics_pattern: Option<String>,
     pub source_subscription_name: Option<String>,
-    pub source_subscription_position: SubscriptionPosition,
+    pub source_subscription_position: Option<SubscriptionPosition>,
     pub processing_guarantees: Guarantee,
     pub dead_letter_topic: Option<String>,
     pub on_rejected: OnRejected,
@@ -85,8 +89,9 @@ impl Default for Settings {
             namespace: "default".into(),
             name: String::new(),
             inputs: Vec::new(),
+            topics_pattern: None,
             source_subscription_name: None,
-            source_subscription_position: SubscriptionPosition::Latest,
+            source_subscription_position: None,
             processing_guarantees: Guarantee::AtleastOnce,
             dead_letter_topic: None,
             on_rejected: OnRejected::DeadLetter,
@@ -121,6 +126,16 @@ impl Settings {
         topics.sort();
         topics.dedup();
         topics
+    }
+
+    pub fn pattern(&self) -> Option<Pattern> {
+        self.topics_pattern.as_ref()?.parse().ok()
+    }
+
+    /// Whether the pattern must pass over a partition: it holds our dead letters, or `inputs` covers it already.
+    pub fn excludes(&self, partition: &Partition) -> bool {
+        Partition::named(self.dead_letter_topic_of(&partition.topic)).topic == partition.topic
+            || self.topics().iter().any(|input| partition.belongs_to(input))
     }
 
     pub fn subscription_name(&self) -> String {

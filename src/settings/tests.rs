@@ -61,7 +61,7 @@ fn the_java_sinks_spellings_mean_what_they_did() {
     let configs = &settings.configs;
     assert_eq!((&configs.role, configs.batch_max_size, configs.max_retry_count), (&None, 5, 7));
     assert_eq!(configs.meta_data_field, [MetadataField::Key, MetadataField::Properties]);
-    assert_eq!(settings.source_subscription_position, SubscriptionPosition::Earliest);
+    assert_eq!(settings.source_subscription_position, Some(SubscriptionPosition::Earliest));
     assert_eq!(unused_keys, ["archive", "resources"]);
 }
 
@@ -81,6 +81,8 @@ fn each_fault_names_its_key_and_the_fix() {
         ("INPUTS", "orders,sink-DLQ", "inputs is \"sink-DLQ\": this sink's dead letters go there"),
         ("INPUTS", "orders,orders-partition-0", "its whole topic is an input too"),
         ("INPUTS", &long_topic, "at most 128 characters"),
+        ("TOPICS_PATTERN", "*-orders", "correct the regular expression (error: repetition"),
+        ("TOPICS_PATTERN", "persistent://shop/.*/orders", "for one namespace"),
         ("DEAD_LETTER_TOPIC", "orders", "this sink's dead letters go there"),
         ("DEAD_LETTER_TOPIC", "non-persistent://a/b/c", "it would keep nothing"),
         ("MAX_BUFFERED_BYTES", "64MiB", "maxBufferedBytes is \"64MiB\": write a whole number, with no unit"),

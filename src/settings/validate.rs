@@ -6,7 +6,7 @@ use super::{Fault, Guarantee, OnRejected, Purpose, Settings, TargetSettings};
 use crate::{
     event::{LONGEST_DETAIL_TYPE, LONGEST_RESOURCE, LONGEST_SOURCE},
     pulsar::Client,
-    topic::{Partition, Topic},
+    topic::{Partition, Pattern, Topic},
 };
 
 const LONGEST_BUS_NAME: usize = 256;
@@ -62,7 +62,9 @@ fn check_sink(settings: &Settings, faults: &mut Vec<Fault>) {
 }
 
 fn check_topics(settings: &Settings, faults: &mut Vec<Fault>) {
-    if settings.inputs.is_empty() {
+    if let Some(pattern) = &settings.topics_pattern {
+        faults.extend(pattern.parse::<Pattern>().err().map(|fix| Fault::of("topicsPattern", pattern, fix)));
+    } else if settings.inputs.is_empty() {
         faults.push(missing("inputs", "list the topics to read, with --inputs or SINK_INPUTS if not in the file"));
     }
     let topics = settings.topics();

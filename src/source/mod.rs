@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub use self::{
     file::FileSource,
-    inputs::Inputs,
+    inputs::{Input, Inputs},
     partition::{Context, PartitionSource},
     schemas::Schemas,
 };

@@ -5,6 +5,7 @@ mod command_line;
 mod dead_letters;
 mod entries;
 mod guarantees;
+mod patterns;
 mod payloads;
 mod preview;
 mod rig;
