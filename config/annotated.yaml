@@ -17,7 +17,11 @@ shutdownTimeoutMs: 25000
 protobufDescriptorSet: ""           # a file, for topics with the older PROTOBUF schema
 
 pulsar:
-  serviceUrl: pulsar://localhost:6650
+  serviceUrl: pulsar://localhost:6650  # pulsar+ssl:// for TLS. Several hosts take commas between them
+  listenerName: ""
+  tlsTrustCertsFilePath: ""         # the system's trust store if unset
+  authPlugin: ""                    # AuthenticationToken, AuthenticationTls or AuthenticationBasic
+  authParams: ""                    # such as file:///run/secrets/token
 
 admin:
   listen: 127.0.0.1:9094            # /healthz, /readyz and /metrics

@@ -80,6 +80,15 @@ struct Flags {
     /// The broker [default: pulsar://localhost:6650]
     #[arg(long, value_name = "URL")]
     broker_service_url: Option<String>,
+    /// AuthenticationToken, AuthenticationTls or AuthenticationBasic
+    #[arg(long, value_name = "CLASS")]
+    client_auth_plugin: Option<String>,
+    /// The plugin's parameters, such as file:///run/secrets/token
+    #[arg(long, value_name = "PARAMS")]
+    client_auth_params: Option<String>,
+    /// The PEM certificates that vouch for the brokers [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    tls_trust_cert_path: Option<String>,
     #[arg(long, short, hide = true)]
     archive: Option<String>,
     #[arg(long, short = 't', hide = true)]
@@ -109,7 +118,12 @@ impl Flags {
             "processingGuarantees": self.processing_guarantees,
             "deadLetterTopic": self.dead_letter_topic,
             "maxMessageRetries": self.max_redeliver_count,
-            "pulsar": self.broker_service_url.map(|url| json!({ "serviceUrl": url })),
+            "pulsar": {
+                "serviceUrl": self.broker_service_url,
+                "authPlugin": self.client_auth_plugin,
+                "authParams": self.client_auth_params,
+                "tlsTrustCertsFilePath": self.tls_trust_cert_path,
+            },
             "archive": self.archive,
             "sinkType": self.sink_type,
             "parallelism": self.parallelism,

@@ -44,8 +44,10 @@ codes! {
         "Check that configs.endpoint, and any proxy on the way, lead to EventBridge.";
     BrokerUnreachable = "broker-unreachable", Blocked,
         "Check pulsar.serviceUrl, and that the brokers' advertised addresses can be reached from here.";
+    BrokerHandshake = "broker-handshake", Blocked,
+        "Check pulsar.authPlugin, authParams and tlsTrustCertsFilePath, and the names in the broker's certificate.";
     BrokerRefused = "broker-refused", Blocked,
-        "Check that the topic's namespace exists, and that the subscription's other consumers are Shared.";
+        "Check that the namespace exists, that the sink may consume, and that other consumers are Shared.";
     SchemaUnavailable = "schema-unavailable", Blocked,
         "Check the broker's schema storage. The sink keeps asking.";
     DescriptorMissing = "descriptor-missing", Blocked,

@@ -38,10 +38,10 @@ impl Error {
 /// What the sources need. It opens no connection yet.
 fn source_context(settings: &Settings, descriptors: Descriptors) -> Result<Context, Error> {
     let budgets = Budgets::new(settings.max_buffered_bytes);
-    let client = Client::new(&settings.pulsar.service_url, budgets.packed.clone());
+    let access = settings.pulsar.access().map_err(|fault| Error::Usage(fault.to_string()))?;
     let Settings { tenant, namespace, name, .. } = settings;
     Ok(Context {
-        client: client.map_err(|error| Error::Usage(error.to_string()))?,
+        client: Client::new(access, budgets.packed.clone()),
         budgets,
         descriptors,
         observer: Arc::new(Observer::new(&Identity { tenant, namespace, name })),

@@ -1,13 +1,18 @@
 //! Finding a topic's broker, and asking the cluster about topics and schemas.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
 use pulsar::proto::{command_lookup_topic_response::LookupType, *};
-use url::Url;
 
 use super::{
-    Error,
+    Access, Error, ServiceUrl,
     connection::{Address, Connection},
     frame::command,
 };
@@ -30,26 +35,37 @@ pub(super) enum Lane {
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 
 pub struct Client {
-    service: Address,
+    access: Arc<Access>,
+    /// Which of the service URL's hosts answered last.
+    preferred: AtomicUsize,
     inboxes: Arc<Budget>,
     connections: Mutex<HashMap<(Address, Lane), Slot>>,
 }
 
 impl Client {
     /// `inboxes` bounds the entries that have arrived and are not yet unpacked.
-    pub fn new(service_url: &str, inboxes: Arc<Budget>) -> Result<Arc<Self>, Error> {
-        let service = Address { socket: Self::socket_of(service_url)?, behind_proxy: None };
-        Ok(Arc::new(Self { service, inboxes, connections: Mutex::default() }))
+    pub fn new(access: Access, inboxes: Arc<Budget>) -> Arc<Self> {
+        Arc::new(Self { access: access.into(), preferred: 0.into(), inboxes, connections: Mutex::default() })
     }
 
-    /// The `host:port` of a `pulsar://` URL.
-    pub fn socket_of(url: &str) -> Result<String, Error> {
-        let parsed = Url::parse(url).ok().filter(|url| url.scheme() == "pulsar");
-        parsed
-            .and_then(|url| {
-                Some(format!("{}:{}", url.host_str().filter(|host| !host.contains(','))?, url.port().unwrap_or(6650)))
-            })
-            .ok_or_else(|| Error::Unreachable(format!("{url:?} is not of the form pulsar://HOST:PORT")))
+    /// A host of the service URL that answers.
+    async fn service(&self) -> Result<Address, Error> {
+        let sockets = &self.access.service.sockets;
+        let mut failure = Error::Unreachable("the service URL has no host".into());
+        let preferred = self.preferred.load(Ordering::Relaxed);
+        for (index, socket) in sockets.iter().enumerate().cycle().skip(preferred).take(sockets.len()) {
+            let address = Address { socket: socket.clone(), behind_proxy: None };
+            match self.connection(&address, Lane::Control).await {
+                Ok(_) => {
+                    self.preferred.store(index, Ordering::Relaxed);
+                    return Ok(address);
+                }
+                // A host that answers with a refusal says more than one that is down.
+                Err(error) if matches!(failure, Error::Unreachable(_)) => failure = error,
+                Err(_) => {}
+            }
+        }
+        Err(failure)
     }
 
     async fn connection(&self, address: &Address, lane: Lane) -> Result<Arc<Connection>, Error> {
@@ -59,7 +75,7 @@ impl Client {
             return Ok(connection.clone());
         }
         let inboxes = if lane == Lane::Data { self.inboxes.clone() } else { Budget::new(usize::MAX) };
-        Ok(slot.insert(Arc::new(Connection::open(address, inboxes).await?)).clone())
+        Ok(slot.insert(Arc::new(Connection::open(address, self.access.clone(), inboxes).await?)).clone())
     }
 
     async fn ask(&self, address: &Address, build: impl FnOnce(u64) -> BaseCommand) -> Result<Box<BaseCommand>, Error> {
@@ -68,14 +84,19 @@ impl Client {
 
     /// A connection to the broker that serves a partition.
     pub(super) async fn owner(&self, partition: &Partition, lane: Lane) -> Result<Arc<Connection>, Error> {
-        let (mut address, mut authoritative) = (self.service.clone(), None);
+        let (mut address, mut authoritative) = (self.service().await?, None);
         for _ in 0..MOST_REDIRECTS {
             let topic = partition.name.to_string();
-            let lookup = CommandLookupTopic { topic, authoritative, ..Default::default() };
+            let advertised_listener_name = self.access.listener_name.clone();
+            let lookup = CommandLookupTopic { topic, authoritative, advertised_listener_name, ..Default::default() };
             let lookup = |request_id| command!(Lookup, lookup_topic: CommandLookupTopic { request_id, ..lookup });
             let answer = self.ask(&address, lookup).await?.lookup_topic_response.unwrap_or_default();
 
-            let broker = Self::socket_of(answer.broker_service_url())?;
+            let url =
+                if self.access.service.tls { answer.broker_service_url_tls() } else { answer.broker_service_url() };
+            let broker = ServiceUrl::parse(url).and_then(|mut url| url.sockets.pop()).ok_or_else(|| {
+                Error::Unreachable("the topic's broker advertises no address with the service URL's scheme".into())
+            })?;
             address = if answer.proxy_through_service_url() {
                 Address { socket: address.socket, behind_proxy: Some(broker) }
             } else {
@@ -98,7 +119,7 @@ impl Client {
                 ..Default::default()
             })
         };
-        let answer = self.ask(&self.service, question).await?.partition_metadata_response.unwrap_or_default();
+        let answer = self.ask(&self.service().await?, question).await?.partition_metadata_response.unwrap_or_default();
         Ok(topic.partitions(answer.partitions()))
     }
 
@@ -111,7 +132,8 @@ impl Client {
                 ..Default::default()
             })
         };
-        let answer = self.ask(&self.service, question).await?.get_topics_of_namespace_response.unwrap_or_default();
+        let answer =
+            self.ask(&self.service().await?, question).await?.get_topics_of_namespace_response.unwrap_or_default();
         Ok(answer.topics.iter().filter_map(|name| name.parse().ok()).map(Partition::named).collect())
     }
 
@@ -121,7 +143,7 @@ impl Client {
             let schema_version = Some(version.to_be_bytes().into());
             command!(GetSchema, get_schema: CommandGetSchema { request_id, topic: topic.to_string(), schema_version })
         };
-        let answer = match self.ask(&self.service, question).await {
+        let answer = match self.ask(&self.service().await?, question).await {
             Err(Error::Refused { code: ServerError::TopicNotFound, .. }) => return Ok(None),
             answer => answer?.get_schema_response,
         };

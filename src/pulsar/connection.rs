@@ -16,26 +16,22 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use pulsar::{message::Payload, proto::*};
 use tokio::{
-    io::{AsyncWriteExt, BufReader, BufWriter},
-    net::{
-        TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
+    io::{AsyncWriteExt, BufWriter},
     sync::{mpsc, oneshot, watch},
     time::{MissedTickBehavior, interval, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Error,
+    Access, Error,
     frame::{self, command},
+    handshake::{Reader, Writer, handshake, renew_credentials, within},
 };
 use crate::{
     budget::{Budget, Charge},
     limits::MIB,
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_MAX_MESSAGE_SIZE: usize = 5 * MIB;
@@ -81,26 +77,21 @@ struct Listener {
 
 impl Connection {
     /// The connection stops reading while the entries in its inboxes fill `inboxes`.
-    pub async fn open(address: &Address, inboxes: Arc<Budget>) -> Result<Self, Error> {
+    pub async fn open(address: &Address, access: Arc<Access>, inboxes: Arc<Budget>) -> Result<Self, Error> {
         let socket = address.socket.clone();
         let unreachable = move |error: io::Error| Error::Unreachable(format!("{socket}: {error}"));
-        let (reader, writer, answer) = within(CONNECT_TIMEOUT, handshake(address)).await.map_err(&unreachable)?;
-        let connected = match *answer {
-            BaseCommand { connected: Some(connected), .. } => connected,
-            BaseCommand { error: Some(error), .. } => return Err(Error::refused(error.error(), &error.message)),
-            _ => return Err(unreachable(io::Error::other("the broker asks for authentication"))),
-        };
+        let (reader, writer, connected) = handshake(address, &access).await?;
         let max_message_size = connected.max_message_size.map_or(DEFAULT_MAX_MESSAGE_SIZE, |size| size as usize);
 
         let (outbox, frames) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared { routes: Mutex::new(Ok(Routes::default())), paused: watch::Sender::new(false) });
-        let pongs = outbox.downgrade();
+        let replies = outbox.downgrade();
         let connection = Self { outbox, shared: shared.clone(), next_id: AtomicU64::new(1), max_message_size };
         tokio::spawn(async move {
             // An entry may have been stored under a higher limit than today's.
             let frame_limit = max_message_size + 64 * MIB;
             let ended = tokio::select! {
-                ended = shared.read(reader, frame_limit, &inboxes, pongs) => ended,
+                ended = shared.read(reader, frame_limit, &inboxes, &access, replies) => ended,
                 ended = write(writer, frames) => ended,
             };
             *shared.routes.lock() = Err(unreachable(ended.err().unwrap_or(io::ErrorKind::NotConnected.into())));
@@ -175,34 +166,9 @@ impl Connection {
     }
 }
 
-async fn within<T>(limit: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    match timeout(limit, step).await? {
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(io::Error::other("closed by the other side")),
-        result => result,
-    }
-}
-
-async fn handshake(address: &Address) -> io::Result<(BufReader<OwnedReadHalf>, OwnedWriteHalf, Box<BaseCommand>)> {
-    let socket = TcpStream::connect(&address.socket).await?;
-    socket.set_nodelay(true)?;
-    let (reader, mut writer) = socket.into_split();
-    let connect = CommandConnect {
-        client_version: concat!(env!("CARGO_PKG_NAME"), "-", env!("CARGO_PKG_VERSION")).into(),
-        protocol_version: Some(ProtocolVersion::V19.into()),
-        proxy_to_broker_url: address.behind_proxy.clone(),
-        ..Default::default()
-    };
-    writer.write_all(&frame::encode(command!(Connect, connect: connect), None)).await?;
-
-    let mut reader = BufReader::with_capacity(64 << 10, reader);
-    let size = frame::read_size(&mut reader, MIB).await?;
-    let answer = frame::take_command(&mut frame::read_body(&mut reader, size).await?)?;
-    Ok((reader, writer, answer))
-}
-
 /// Pings go out even while reading is paused. They keep the broker from closing the socket, and their answers show that
 /// it is alive.
-async fn write(socket: OwnedWriteHalf, mut frames: mpsc::UnboundedReceiver<Bytes>) -> io::Result<()> {
+async fn write(socket: Writer, mut frames: mpsc::UnboundedReceiver<Bytes>) -> io::Result<()> {
     let mut socket = BufWriter::new(socket);
     let ping = frame::encode(command!(Ping, ping: CommandPing {}), None);
     let mut pings = interval(PING_INTERVAL);
@@ -223,10 +189,11 @@ async fn write(socket: OwnedWriteHalf, mut frames: mpsc::UnboundedReceiver<Bytes
 impl Shared {
     async fn read(
         &self,
-        mut socket: BufReader<OwnedReadHalf>,
+        mut socket: Reader,
         frame_limit: usize,
         inboxes: &Arc<Budget>,
-        pongs: mpsc::WeakUnboundedSender<Bytes>,
+        access: &Access,
+        replies: mpsc::WeakUnboundedSender<Bytes>,
     ) -> io::Result<()> {
         loop {
             let size = within(ANSWER_TIMEOUT, frame::read_size(&mut socket, frame_limit)).await?;
@@ -243,8 +210,13 @@ impl Shared {
 
             let mut payload = within(ANSWER_TIMEOUT, frame::read_body(&mut socket, size)).await?;
             let command = frame::take_command(&mut payload)?;
-            if command.ping.is_some() {
-                pongs.upgrade().map(|outbox| outbox.send(frame::encode(command!(Pong, pong: CommandPong {}), None)));
+            let reply = match *command {
+                BaseCommand { ping: Some(_), .. } => Some(frame::encode(command!(Pong, pong: CommandPong {}), None)),
+                BaseCommand { auth_challenge: Some(_), .. } => Some(renew_credentials(access)?),
+                _ => None,
+            };
+            if let Some(reply) = reply {
+                replies.upgrade().map(|outbox| outbox.send(reply));
             } else if let Ok(routes) = &mut *self.routes.lock() {
                 routes.dispatch(command, payload, memory);
             }

@@ -1,5 +1,6 @@
 //! The few Pulsar commands that a sink needs. `docs/architecture.md` says why the `pulsar` crate's client cannot serve.
 
+mod access;
 mod ack;
 mod chunks;
 mod client;
@@ -8,12 +9,14 @@ mod connection;
 mod consumer;
 mod entry;
 mod frame;
+mod handshake;
 mod producer;
 mod subscription;
 
 use pulsar::proto::ServerError;
 
 pub use self::{
+    access::{Access, Credentials, ServiceUrl},
     client::Client,
     consumer::{Consumer, Fetched},
     entry::{Messages, Unpacked},
@@ -26,6 +29,9 @@ use crate::failure::{Code, Failure};
 pub enum Error {
     #[error("{0}")]
     Unreachable(String),
+    /// Our side of authentication failed, or the broker's certificate was not trusted.
+    #[error("{0}")]
+    Insecure(String),
     #[error("the broker answered {}: {message}", code.as_str_name())]
     Refused { code: ServerError, message: String },
 }
@@ -39,6 +45,9 @@ impl Error {
     pub fn or_refusal(&self, refusal: Code) -> Failure {
         match self {
             Self::Unreachable(_) => Code::BrokerUnreachable.because(self),
+            Self::Insecure(_) | Self::Refused { code: ServerError::AuthenticationError, .. } => {
+                Code::BrokerHandshake.because(self)
+            }
             Self::Refused { .. } => refusal.because(self),
         }
     }

@@ -2,6 +2,7 @@
 
 mod conform;
 mod load;
+mod pulsar;
 mod target;
 mod validate;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     load::{Layers, Loaded, Purpose},
+    pulsar::PulsarSettings,
     target::{MetadataField, TargetSettings},
 };
 use crate::{
@@ -46,12 +48,6 @@ pub struct Settings {
     pub pulsar: PulsarSettings,
     pub admin: AdminSettings,
     pub configs: TargetSettings,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct PulsarSettings {
-    pub service_url: String,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -104,12 +100,6 @@ impl Default for Settings {
             admin: AdminSettings::default(),
             configs: TargetSettings::default(),
         }
-    }
-}
-
-impl Default for PulsarSettings {
-    fn default() -> Self {
-        Self { service_url: "pulsar://localhost:6650".into() }
     }
 }
 

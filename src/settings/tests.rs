@@ -88,7 +88,9 @@ fn each_fault_names_its_key_and_the_fix() {
         ("MAX_BUFFERED_BYTES", "64MiB", "maxBufferedBytes is \"64MiB\": write a whole number, with no unit"),
         ("PROTOBUF_DESCRIPTOR_SET", "absent.pb", "protobufDescriptorSet is \"absent.pb\": it cannot be read"),
         ("PULSAR__SERVICE_URL", "http://broker:8080", "write pulsar://HOST:PORT"),
-        ("PULSAR__SERVICE_URL", "pulsar://a,b", "with one host"),
+        ("PULSAR__TLS_TRUST_CERTS_FILE_PATH", "ca.pem", "so write pulsar+ssl://HOST:PORT"),
+        ("PULSAR__AUTH_PLUGIN", "AuthenticationSasl", "choose from AuthenticationToken"),
+        ("PULSAR__AUTH_PLUGIN", "AuthenticationToken", "pulsar.authParams has the wrong form: write token:JWT"),
         ("ADMIN__LISTEN", "9094", "write HOST:PORT"),
         ("CONFIGS__EVENT_BUS_NAME", "my bus", "write a name of letters"),
         ("CONFIGS__META_DATA_FIELD", "key,id", "configs.metaDataField is \"id\": choose from schema_version, "),
@@ -119,6 +121,8 @@ fn no_fault_shows_a_secret() {
         "configs: {secretAccessKey 31337}",
         "configs: '{\"secretAccessKey\": \"31337\"}'",
         "secretAccessKey=31337",
+        "pulsar: {authPlugin: AuthenticationBasic, authParams: '31337'}",
+        "pulsar: {authParams: {token: '31337'}}",
         "pulsar: {serviceUrl: 'pulsar://me:31337@broker'}",
     ] {
         let faults = load(file, &[], Value::Null).unwrap_err();

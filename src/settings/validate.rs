@@ -5,7 +5,6 @@ use url::Url;
 use super::{Fault, Guarantee, OnRejected, Purpose, Settings, TargetSettings};
 use crate::{
     event::{LONGEST_DETAIL_TYPE, LONGEST_RESOURCE, LONGEST_SOURCE},
-    pulsar::Client,
     topic::{Partition, Pattern, Topic},
 };
 
@@ -48,12 +47,7 @@ fn check_sink(settings: &Settings, faults: &mut Vec<Fault>) {
         faults.push(Fault::of("onRejected", settings.on_rejected, fix));
     }
 
-    let url = &settings.pulsar.service_url;
-    if url.contains('@') {
-        faults.push(Fault::new("pulsar.serviceUrl", "holds a user or a password: write pulsar://HOST:PORT"));
-    } else if Client::socket_of(url).is_err() {
-        faults.push(Fault::of("pulsar.serviceUrl", url, "write pulsar://HOST:PORT, with one host and no TLS"));
-    }
+    faults.extend(settings.pulsar.access().err());
 
     let listen = &settings.admin.listen;
     if !listen.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok()) {

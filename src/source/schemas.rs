@@ -61,7 +61,10 @@ mod tests {
     use tokio_util::codec::Framed;
 
     use super::*;
-    use crate::budget::Budget;
+    use crate::{
+        budget::Budget,
+        pulsar::{Access, ServiceUrl},
+    };
 
     /// A broker whose schema storage fails once, and which answers one more GetSchema after that.
     async fn serve(listener: TcpListener) {
@@ -83,7 +86,8 @@ mod tests {
     #[tokio::test]
     async fn a_failed_fetch_is_not_taken_for_no_schema_and_is_not_remembered() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let client = Client::new(&format!("pulsar://{}", listener.local_addr().unwrap()), Budget::new(1)).unwrap();
+        let service = ServiceUrl { sockets: vec![listener.local_addr().unwrap().to_string()], tls: false };
+        let client = Client::new(Access { service, ..Access::default() }, Budget::new(1));
         tokio::spawn(serve(listener));
         let (schemas, topic) = (Schemas::new(&client, &Descriptors::default()), "orders".parse().unwrap());
 

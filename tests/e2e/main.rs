@@ -10,3 +10,4 @@ mod payloads;
 mod preview;
 mod rig;
 mod roles;
+mod secured;

@@ -25,9 +25,11 @@ import java.time.LocalDate;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Base64;
+import java.util.Date;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
@@ -36,6 +38,7 @@ import org.apache.avro.generic.GenericDatumWriter;
 import org.apache.avro.io.DecoderFactory;
 import org.apache.avro.io.EncoderFactory;
 import org.apache.avro.reflect.AvroSchema;
+import org.apache.pulsar.broker.authentication.utils.AuthTokenUtils;
 import org.apache.pulsar.client.api.CompressionType;
 import org.apache.pulsar.client.api.MessageId;
 import org.apache.pulsar.client.api.PulsarClient;
@@ -57,6 +60,7 @@ import org.apache.pulsar.common.schema.SchemaType;
  * <p>{@code {url, topic, messages, schema?, batch?, compression?, chunkBytes?, encrypt?, producerName?}} publishes, and
  * answers with the ids. {@code {url, topic, interleave}} publishes chunks. {@code {url, read}} answers with all that a
  * topic holds. {@code {describe}} answers with the descriptor set of a generated Protobuf class.
+ * {@code {token, key, seconds}} answers with a JWT for that subject.
  */
 public class Client {
     static final ObjectMapper JSON =
@@ -114,6 +118,11 @@ public class Client {
         if (request.has("describe")) {
             var root = prototype(request.get("describe").asText()).getDescriptorForType();
             return JSON.readTree(ProtobufNativeSchemaUtils.serialize(root));
+        }
+        if (request.has("token")) {
+            var key = AuthTokenUtils.decodeSecretKey(request.get("key").binaryValue());
+            var expiry = new Date(System.currentTimeMillis() + 1000 * request.get("seconds").asLong());
+            return Map.of("token", AuthTokenUtils.createToken(key, request.get("token").asText(), Optional.of(expiry)));
         }
         String url = request.get("url").asText();
         if (!CLIENTS.containsKey(url)) {

@@ -1,0 +1,90 @@
+//! Opening a socket: TCP, TLS and authentication.
+
+use std::{io, time::Duration};
+
+use bytes::Bytes;
+use pulsar::proto::*;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
+    net::TcpStream,
+    time::timeout,
+};
+use tokio_rustls::{TlsConnector, rustls};
+use tracing::debug;
+
+use super::{
+    Access, Error,
+    connection::Address,
+    frame::{self, command},
+};
+use crate::limits::MIB;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub type Reader = BufReader<Box<dyn AsyncRead + Send + Unpin>>;
+pub type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+
+pub async fn within<T>(limit: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    match timeout(limit, step).await? {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(io::Error::other("closed by the other side")),
+        result => result,
+    }
+}
+
+pub async fn handshake(address: &Address, access: &Access) -> Result<(Reader, Writer, CommandConnected), Error> {
+    let tls = access.connector().map_err(Error::Insecure)?;
+    let (method, auth_data) = access.credentials.present().map_err(Error::Insecure)?.unzip();
+    let connect = CommandConnect {
+        client_version: concat!(env!("CARGO_PKG_NAME"), "-", env!("CARGO_PKG_VERSION")).into(),
+        protocol_version: Some(ProtocolVersion::V19.into()),
+        proxy_to_broker_url: address.behind_proxy.clone(),
+        auth_method_name: method.map(String::from),
+        auth_data,
+        // Without this, the broker drops the connection when a token expires.
+        feature_flags: Some(FeatureFlags { supports_auth_refresh: Some(true), ..Default::default() }),
+        ..Default::default()
+    };
+    let exchange = async {
+        let (mut reader, mut writer) = open(&address.socket, tls).await?;
+        writer.write_all(&frame::encode(command!(Connect, connect: connect), None)).await?;
+        writer.flush().await?;
+        let size = frame::read_size(&mut reader, MIB).await?;
+        let answer = frame::take_command(&mut frame::read_body(&mut reader, size).await?)?;
+        Ok((reader, writer, answer))
+    };
+    let (reader, writer, answer) = within(CONNECT_TIMEOUT, exchange).await.map_err(|error| {
+        let why = format!("{}: {error}", address.socket);
+        let of_tls = error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>());
+        if of_tls { Error::Insecure(why) } else { Error::Unreachable(why) }
+    })?;
+    match *answer {
+        BaseCommand { connected: Some(connected), .. } => Ok((reader, writer, connected)),
+        BaseCommand { error: Some(error), .. } => Err(Error::refused(error.error(), &error.message)),
+        _ => Err(Error::Insecure("the broker asks for another kind of authentication".into())),
+    }
+}
+
+async fn open(socket: &str, tls: Option<TlsConnector>) -> io::Result<(Reader, Writer)> {
+    let plain = TcpStream::connect(socket).await?;
+    plain.set_nodelay(true)?;
+    let (reader, writer): (Box<dyn AsyncRead + Send + Unpin>, Writer) = if let Some(tls) = tls {
+        let host = socket.rsplit_once(':').map_or(socket, |(host, _)| host).trim_matches(['[', ']']);
+        let name = host.to_owned().try_into().map_err(io::Error::other)?;
+        let (reader, writer) = tokio::io::split(tls.connect(name, plain).await?);
+        (Box::new(reader), Box::new(writer))
+    } else {
+        let (reader, writer) = plain.into_split();
+        (Box::new(reader), Box::new(writer))
+    };
+    Ok((BufReader::with_capacity(64 << 10, reader), writer))
+}
+
+/// The answer to a broker that finds our credentials expired.
+pub fn renew_credentials(access: &Access) -> io::Result<Bytes> {
+    let (method, auth_data) = access.credentials.present().map_err(io::Error::other)?.unzip();
+    let response = Some(AuthData { auth_method_name: method.map(String::from), auth_data });
+    debug!("renewing the credentials for the broker");
+    let answer =
+        CommandAuthResponse { response, protocol_version: Some(ProtocolVersion::V19.into()), client_version: None };
+    Ok(frame::encode(command!(AuthResponse, auth_response: answer), None))
+}
