@@ -17,7 +17,7 @@ shutdownTimeoutMs: 25000
 protobufDescriptorSet: ""           # a file, for topics with the older PROTOBUF schema
 
 pulsar:
-  serviceUrl: pulsar://localhost:6650  # pulsar+ssl:// for TLS. Several hosts take commas between them
+  serviceUrl: pulsar://localhost:6650 # pulsar+ssl:// for TLS. Several hosts take commas between them
   listenerName: ""
   tlsTrustCertsFilePath: ""         # the system's trust store if unset
   authPlugin: ""                    # AuthenticationToken, AuthenticationTls or AuthenticationBasic
