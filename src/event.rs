@@ -8,6 +8,10 @@ pub const LONGEST_SOURCE: usize = 256;
 pub const LONGEST_DETAIL_TYPE: usize = 128;
 pub const LONGEST_RESOURCE: usize = 2048;
 
+pub fn fits_detail_type(text: &str) -> bool {
+    text.chars().count() <= LONGEST_DETAIL_TYPE
+}
+
 #[derive(Debug, Default)]
 pub struct Event {
     pub source: Arc<str>,

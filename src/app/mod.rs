@@ -10,7 +10,7 @@ use crate::{
     budget::Budgets,
     decode::Descriptors,
     observe::{Identity, Observer},
-    pulsar::Client,
+    pulsar::{Access, Client},
     settings::Settings,
     source::Context,
 };
@@ -36,14 +36,13 @@ impl Error {
 }
 
 /// What the sources need. It opens no connection yet.
-fn source_context(settings: &Settings, descriptors: Descriptors) -> Result<Context, Error> {
+fn source_context(settings: &Settings, access: Access, descriptors: Descriptors) -> Context {
     let budgets = Budgets::new(settings.max_buffered_bytes);
-    let access = settings.pulsar.access().map_err(|fault| Error::Usage(fault.to_string()))?;
     let Settings { tenant, namespace, name, .. } = settings;
-    Ok(Context {
+    Context {
         client: Client::new(access, budgets.packed.clone()),
         budgets,
         descriptors,
         observer: Arc::new(Observer::new(&Identity { tenant, namespace, name })),
-    })
+    }
 }

@@ -36,8 +36,8 @@ impl From<Failure> for Stop {
     }
 }
 
-pub async fn preview(Loaded { settings, descriptors, .. }: Loaded, file: Option<&Path>) -> Result<(), Error> {
-    let context = source_context(&settings, descriptors)?;
+pub async fn preview(Loaded { settings, access, descriptors, .. }: Loaded, file: Option<&Path>) -> Result<(), Error> {
+    let context = source_context(&settings, access, descriptors);
     let mut printer =
         Printer { router: Router::new(&settings), output: BufWriter::with_capacity(64 << 10, io::stdout()) };
     let printed = match file {

@@ -23,7 +23,7 @@ use crate::{
     tasks::Tasks,
 };
 
-pub async fn run(Loaded { settings, descriptors, .. }: Loaded) -> Result<(), Error> {
+pub async fn run(Loaded { settings, access, descriptors, .. }: Loaded) -> Result<(), Error> {
     let stop = stop_signal().map_err(|error| Error::Environment(format!("cannot handle signals: {error}")))?;
     let listen = &settings.admin.listen;
     let cannot_listen = |error| Error::Environment(format!("admin.listen is {listen:?}: {error}. Choose another"));
@@ -41,7 +41,7 @@ pub async fn run(Loaded { settings, descriptors, .. }: Loaded) -> Result<(), Err
         "starting"
     );
 
-    let context = Arc::new(source_context(&settings, descriptors)?);
+    let context = Arc::new(source_context(&settings, access, descriptors));
     let deadline = Duration::from_millis(settings.shutdown_timeout_ms);
     let tasks = Tasks::default();
     start(settings.into(), &context, target, &tasks);

@@ -65,6 +65,20 @@ macro_rules! warn_of {
     };
 }
 
+/// The same, with the topic and id of the message that failed.
+macro_rules! warn_of_message {
+    ($observer:expr, $failure:expr, $failed:expr, $message:literal $(, $($fields:tt)+)?) => {
+        warn_of!(
+            $observer,
+            $failure,
+            $message,
+            topic = &**$failed.envelope.partition.name.name(),
+            message_id = %$failed.id()
+            $(, $($fields)+)?
+        )
+    };
+}
+
 impl Observer {
     pub fn new(identity: &Identity) -> Self {
         Self { metrics: Metrics::new(identity), health: Health::default(), limiter: Limiter::default() }
@@ -82,34 +96,16 @@ impl Observer {
                 self.metrics.resends.count(failure.code);
                 warn_of!(self, failure, "an event will be sent again");
             }
-            Occurrence::RetriesSpent { message, failure, pause } => warn_of!(
-                self,
-                failure,
-                "an event has spent its retries, and will start another round",
-                topic = &**message.envelope.partition.name.name(),
-                message_id = %message.id(),
-                after = ?pause
-            ),
+            Occurrence::RetriesSpent { message, failure, pause } => {
+                warn_of_message!(self, failure, message, "an event has spent its retries, and will start another round", after = ?pause)
+            }
             Occurrence::DeadLettered { message, failure, topic } => {
                 self.metrics.dead_letters.count(failure.code);
-                warn_of!(
-                    self,
-                    failure,
-                    "a message became a dead letter",
-                    topic = &**message.envelope.partition.name.name(),
-                    message_id = %message.id(),
-                    kept_in = &**topic.name()
-                );
+                warn_of_message!(self, failure, message, "a message became a dead letter", kept_in = &**topic.name());
             }
             Occurrence::Held { message, failure } => {
                 self.metrics.held.count(failure.code);
-                warn_of!(
-                    self,
-                    failure,
-                    "a rejected message is left unacked",
-                    topic = &**message.envelope.partition.name.name(),
-                    message_id = %message.id()
-                );
+                warn_of_message!(self, failure, message, "a rejected message is left unacked");
             }
             Occurrence::BusUnchecked(failure) => warn!(
                 reason = &*failure.reason,

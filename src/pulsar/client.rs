@@ -82,6 +82,10 @@ impl Client {
         self.connection(address, Lane::Control).await?.request(build).await
     }
 
+    async fn ask_service(&self, build: impl FnOnce(u64) -> BaseCommand) -> Result<Box<BaseCommand>, Error> {
+        self.ask(&self.service().await?, build).await
+    }
+
     /// A connection to the broker that serves a partition.
     pub(super) async fn owner(&self, partition: &Partition, lane: Lane) -> Result<Arc<Connection>, Error> {
         let (mut address, mut authoritative) = (self.service().await?, None);
@@ -119,7 +123,7 @@ impl Client {
                 ..Default::default()
             })
         };
-        let answer = self.ask(&self.service().await?, question).await?.partition_metadata_response.unwrap_or_default();
+        let answer = self.ask_service(question).await?.partition_metadata_response.unwrap_or_default();
         Ok(topic.partitions(answer.partitions()))
     }
 
@@ -132,8 +136,7 @@ impl Client {
                 ..Default::default()
             })
         };
-        let answer =
-            self.ask(&self.service().await?, question).await?.get_topics_of_namespace_response.unwrap_or_default();
+        let answer = self.ask_service(question).await?.get_topics_of_namespace_response.unwrap_or_default();
         Ok(answer.topics.iter().filter_map(|name| name.parse().ok()).map(Partition::named).collect())
     }
 
@@ -143,7 +146,7 @@ impl Client {
             let schema_version = Some(version.to_be_bytes().into());
             command!(GetSchema, get_schema: CommandGetSchema { request_id, topic: topic.to_string(), schema_version })
         };
-        let answer = match self.ask(&self.service().await?, question).await {
+        let answer = match self.ask_service(question).await {
             Err(Error::Refused { code: ServerError::TopicNotFound, .. }) => return Ok(None),
             answer => answer?.get_schema_response,
         };

@@ -79,7 +79,6 @@ impl Connection {
     /// The connection stops reading while the entries in its inboxes fill `inboxes`.
     pub async fn open(address: &Address, access: Arc<Access>, inboxes: Arc<Budget>) -> Result<Self, Error> {
         let socket = address.socket.clone();
-        let unreachable = move |error: io::Error| Error::Unreachable(format!("{socket}: {error}"));
         let (reader, writer, connected) = handshake(address, &access).await?;
         let max_message_size = connected.max_message_size.map_or(DEFAULT_MAX_MESSAGE_SIZE, |size| size as usize);
 
@@ -94,7 +93,8 @@ impl Connection {
                 ended = shared.read(reader, frame_limit, &inboxes, &access, replies) => ended,
                 ended = write(writer, frames) => ended,
             };
-            *shared.routes.lock() = Err(unreachable(ended.err().unwrap_or(io::ErrorKind::NotConnected.into())));
+            let why = ended.err().unwrap_or(io::ErrorKind::NotConnected.into());
+            *shared.routes.lock() = Err(Error::Unreachable(format!("{socket}: {why}")));
         });
         Ok(connection)
     }

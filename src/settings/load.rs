@@ -6,7 +6,7 @@ use config::{Case, Config, Environment, File, FileFormat, Source};
 use serde_json::{Map, Value};
 
 use super::{Fault, Settings, conform, validate};
-use crate::decode::Descriptors;
+use crate::{decode::Descriptors, pulsar::Access};
 
 /// Keys that concern only the Java runtime.
 const UNUSED: [&str; 9] = [
@@ -36,9 +36,9 @@ pub enum Purpose {
     Preview,
 }
 
-#[derive(Debug)]
 pub struct Loaded {
     pub settings: Settings,
+    pub access: Access,
     pub descriptors: Descriptors,
     pub unused_keys: Vec<&'static str>,
 }
@@ -52,14 +52,17 @@ impl Layers {
         let mut faults = Vec::new();
         let fitted = conform::conform(typed.into(), &schema, "", &mut faults).unwrap_or_default();
         let settings: Settings = serde_json::from_value(fitted).expect("what conforms to the schema deserializes");
+        let mut further = validate::faults(&settings, purpose);
+        let access = settings.pulsar.access().map_err(|fault| further.push(fault));
         // A key that was dropped above is not missing as well.
-        let further = validate::faults(&settings, purpose).into_iter();
-        let further: Vec<_> = further.filter(|fault| faults.iter().all(|known| known.key != fault.key)).collect();
+        further.retain(|fault| faults.iter().all(|known| known.key != fault.key));
         faults.extend(further);
 
         let descriptors = read_descriptors(&settings).map_err(|fault| faults.push(fault));
-        match descriptors {
-            Ok(descriptors) if faults.is_empty() => Ok(Loaded { settings, descriptors, unused_keys }),
+        match (access, descriptors) {
+            (Ok(access), Ok(descriptors)) if faults.is_empty() => {
+                Ok(Loaded { settings, access, descriptors, unused_keys })
+            }
             _ => Err(faults),
         }
     }

@@ -122,10 +122,9 @@ impl Settings {
         self.topics_pattern.as_ref()?.parse().ok()
     }
 
-    /// Whether the pattern must pass over a partition: it holds our dead letters, or `inputs` covers it already.
-    pub fn excludes(&self, partition: &Partition) -> bool {
-        Partition::named(self.dead_letter_topic_of(&partition.topic)).topic == partition.topic
-            || self.topics().iter().any(|input| partition.belongs_to(input))
+    /// Whether the dead letters of `from` go to `to`, or to one of its partitions.
+    pub fn sends_dead_letters(&self, from: &Topic, to: &Topic) -> bool {
+        Partition::named(self.dead_letter_topic_of(from)).topic == *to
     }
 
     pub fn subscription_name(&self) -> String {

@@ -32,7 +32,7 @@ impl Default for PulsarSettings {
 
 impl PulsarSettings {
     /// Also tries the files that it names.
-    pub fn access(&self) -> Result<Access, Fault> {
+    pub(super) fn access(&self) -> Result<Access, Fault> {
         let url = &self.service_url;
         if url.contains('@') {
             return Err(Fault::new("pulsar.serviceUrl", "holds a user or a password: put them in pulsar.authParams"));

@@ -101,7 +101,7 @@ fn each_fault_names_its_key_and_the_fix() {
         ("CONFIGS__BUS_NAME", "b", "configs.busName is not a setting: did you mean configs.eventBusName?"),
         ("CONFIGS__INPUTS", "b", "did you mean inputs?"),
     ] {
-        let faults = load(MINIMAL, &[(&format!("SINK_{variable}"), value)], Value::Null).unwrap_err();
+        let faults = load(MINIMAL, &[(&format!("SINK_{variable}"), value)], Value::Null).err().unwrap();
         assert!(faults.contains(fault) && faults.lines().count() == 1, "{faults}");
     }
 }
@@ -109,7 +109,7 @@ fn each_fault_names_its_key_and_the_fix() {
 #[test]
 fn a_message_that_is_acked_first_cannot_be_held() {
     let file = format!("{MINIMAL}onRejected: hold\nprocessingGuarantees: ATMOST_ONCE");
-    assert!(load(&file, &[], Value::Null).unwrap_err().starts_with("onRejected is \"hold\": ATMOST_ONCE"));
+    assert!(load(&file, &[], Value::Null).err().unwrap().starts_with("onRejected is \"hold\": ATMOST_ONCE"));
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn no_fault_shows_a_secret() {
         "pulsar: {authParams: {token: '31337'}}",
         "pulsar: {serviceUrl: 'pulsar://me:31337@broker'}",
     ] {
-        let faults = load(file, &[], Value::Null).unwrap_err();
+        let faults = load(file, &[], Value::Null).err().unwrap();
         assert!(!faults.contains("31337"), "{faults}");
     }
 }

@@ -4,7 +4,7 @@ use url::Url;
 
 use super::{Fault, Guarantee, OnRejected, Purpose, Settings, TargetSettings};
 use crate::{
-    event::{LONGEST_DETAIL_TYPE, LONGEST_RESOURCE, LONGEST_SOURCE},
+    event::{LONGEST_DETAIL_TYPE, LONGEST_RESOURCE, LONGEST_SOURCE, fits_detail_type},
     topic::{Partition, Pattern, Topic},
 };
 
@@ -47,8 +47,6 @@ fn check_sink(settings: &Settings, faults: &mut Vec<Fault>) {
         faults.push(Fault::of("onRejected", settings.on_rejected, fix));
     }
 
-    faults.extend(settings.pulsar.access().err());
-
     let listen = &settings.admin.listen;
     if !listen.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok()) {
         faults.push(Fault::of("admin.listen", listen, "write HOST:PORT, such as 0.0.0.0:9094"));
@@ -70,9 +68,9 @@ fn check_topics(settings: &Settings, faults: &mut Vec<Fault>) {
                 continue;
             }
         };
-        let fix = if topic.name().chars().count() > LONGEST_DETAIL_TYPE {
+        let fix = if !fits_detail_type(topic.name()) {
             format!("its full name is each event's detail type, which has at most {LONGEST_DETAIL_TYPE} characters")
-        } else if topics.iter().any(|other| Partition::named(settings.dead_letter_topic_of(other)).topic == topic) {
+        } else if topics.iter().any(|other| settings.sends_dead_letters(other, &topic)) {
             "this sink's dead letters go there: remove it, or set deadLetterTopic to another topic".into()
         } else if index.is_some() && topics.contains(&topic) {
             "its whole topic is an input too: remove one of them".into()

@@ -9,7 +9,7 @@ use std::{
 
 use super::{Context, PartitionSource, Schemas};
 use crate::{
-    event::LONGEST_DETAIL_TYPE,
+    event::fits_detail_type,
     failure::{Code, Failure},
     observe::Status,
     pulsar::{Client, Subscription},
@@ -32,15 +32,24 @@ impl Input {
 
     /// The partitions that have been used. This creates nothing.
     pub async fn existing(&self, client: &Client, settings: &Settings) -> Result<BTreeSet<Partition>, Failure> {
-        let namespace = match self {
-            Self::Named(topic) => topic.namespace(),
-            Self::Matching(pattern) => pattern.namespace.clone(),
-        };
-        let partitions = client.partitions_in(&namespace).await?.into_iter().filter(|partition| match self {
-            Self::Named(topic) => partition.belongs_to(topic),
-            Self::Matching(pattern) => pattern.matches(&partition.topic) && !settings.excludes(partition),
-        });
-        Ok(partitions.collect())
+        let mut partitions;
+        match self {
+            Self::Named(topic) => {
+                partitions = client.partitions_in(&topic.namespace()).await?;
+                partitions.retain(|partition| partition.belongs_to(topic));
+            }
+            Self::Matching(pattern) => {
+                let named = settings.topics();
+                partitions = client.partitions_in(&pattern.namespace).await?;
+                // Our own dead letters are passed over, and so is what `inputs` covers already.
+                partitions.retain(|partition| {
+                    pattern.matches(&partition.topic)
+                        && !settings.sends_dead_letters(&partition.topic, &partition.topic)
+                        && !named.iter().any(|input| partition.belongs_to(input))
+                });
+            }
+        }
+        Ok(partitions.into_iter().collect())
     }
 }
 
@@ -80,7 +89,7 @@ impl Inputs {
         loop {
             let mut partitions = status.persist(|| self.partitions(input)).await;
             // The bus would refuse every event of such a topic. A named one is caught with the settings.
-            let overlong = |partition: &Partition| partition.topic.name().chars().count() > LONGEST_DETAIL_TYPE;
+            let overlong = |partition: &Partition| !fits_detail_type(partition.topic.name());
             let unread = partitions.extract_if(.., overlong).last();
 
             running.retain(|partition, _| partitions.contains(partition));
