@@ -47,7 +47,9 @@ codes! {
     BrokerHandshake = "broker-handshake", Blocked,
         "Check pulsar.authPlugin, authParams and tlsTrustCertsFilePath, and the names in the broker's certificate.";
     BrokerRefused = "broker-refused", Blocked,
-        "Check that the namespace exists, that the sink may consume, and that other consumers are Shared.";
+        "Check that the namespace exists, and that the sink may consume its topics.";
+    SubscriptionBusy = "subscription-busy", Blocked,
+        "Stop the subscription's other consumers, or give all the same retainOrdering and retainKeyOrdering.";
     SchemaUnavailable = "schema-unavailable", Blocked,
         "Check the broker's schema storage. The sink keeps asking.";
     DescriptorMissing = "descriptor-missing", Blocked,
@@ -77,6 +79,8 @@ codes! {
         "A producer gave up within a chunked message, or its first chunks expired. Publish it again.";
     RetriesExhausted = "retries-exhausted", Rejected,
         "Find the cause in the reason. With maxMessageRetries unset, the sink retries until the bus accepts.";
+    ForeignLetter = "foreign-letter", Rejected,
+        "A redrive sends only this sink's own dead letters. Run it with the settings of the sink that wrote them.";
     EventRefused = "event-refused", Rejected,
         "The reason is EventBridge's own. Correct the message, and publish it again.";
 }
@@ -108,6 +112,12 @@ impl Code {
 pub struct Failure {
     pub code: Code,
     pub reason: Box<str>,
+}
+
+impl Failure {
+    pub fn with_hint(&self) -> String {
+        format!("{}. {}", self.to_string().trim_end_matches('.'), self.code.hint())
+    }
 }
 
 /// An error, and then each error that led to it.

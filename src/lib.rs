@@ -10,6 +10,7 @@ mod decode;
 mod delivery;
 mod event;
 mod failure;
+mod http;
 mod json;
 mod limits;
 mod message;
@@ -20,10 +21,12 @@ mod pulsar;
 mod receipt;
 mod route;
 mod schema;
+mod secret;
 mod settings;
 mod source;
 mod target;
 mod tasks;
+mod tls;
 mod topic;
 
 /// For each thread. Decoding recurses for each level of a payload, up to its limit.

@@ -3,8 +3,22 @@
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
+use chrono::{DateTime, SecondsFormat};
 
 use crate::topic::Partition;
+
+/// Which messages are sent in the order of their topic.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    Any,
+    ByPartition,
+    ByKey,
+}
+
+/// A time as Pulsar counts it, in milliseconds.
+pub fn rfc3339(time: u64) -> String {
+    DateTime::from_timestamp_millis(time as i64).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Millis, true)
+}
 
 /// Where an entry lies in its partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +59,13 @@ pub struct Content {
     pub sequence_id: Option<u64>,
     /// Set if the payload is not the producer's, but stored bytes that could not be unpacked: says what they are.
     pub packing: Option<String>,
+}
+
+impl Content {
+    /// What a Key_Shared subscription goes by.
+    pub fn routing_key(&self) -> Option<&[u8]> {
+        self.ordering_key.as_deref().or(self.key.as_deref().map(str::as_bytes))
+    }
 }
 
 impl Message {

@@ -6,13 +6,14 @@ use tokio::sync::mpsc;
 
 use crate::{
     budget::Budget,
-    delivery::Job,
+    delivery::{Job, Turns},
     event::Event,
     failure::Failure,
+    message::Order,
     observe::{Observer, Occurrence},
     receipt::{Receipt, Rejects},
     route::Router,
-    source::{Received, Source},
+    source::{Received, Source, SourceError},
     target::Target,
 };
 
@@ -26,6 +27,7 @@ pub fn convert<T: Target>(received: &Received, router: &Router) -> Result<Vec<(E
 #[derive(Clone)]
 pub struct Pipeline {
     pub router: Arc<Router>,
+    pub order: Order,
     pub budget: Arc<Budget>,
     pub queue: mpsc::Sender<Job>,
     pub rejects: Rejects,
@@ -33,8 +35,9 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub async fn run<T: Target>(self, mut source: impl Source) {
-        while let Ok(Some(received)) = source.next().await {
+    pub async fn run<T: Target>(&self, mut source: impl Source) -> Result<(), SourceError> {
+        let turns = Turns::new(self.order, self.queue.max_capacity());
+        while let Some(received) = source.next().await? {
             self.observer.note(Occurrence::Received);
             let converted = convert::<T>(&received, &self.router);
             let Received { message, handle, .. } = received;
@@ -48,8 +51,9 @@ impl Pipeline {
             match converted {
                 Ok(events) => {
                     for (receipt, (event, size)) in Receipt::issue(message, handle, memory, events.len()).zip(events) {
+                        let turn = turns.take(receipt.message()).await;
                         // Closed only when work is abandoned.
-                        let _ = self.queue.send(Job::new(event, size, receipt)).await;
+                        let _ = self.queue.send(Job::new(event, size, receipt, turn)).await;
                     }
                 }
                 Err(failure) => {
@@ -58,5 +62,6 @@ impl Pipeline {
                 }
             }
         }
+        Ok(())
     }
 }

@@ -12,6 +12,11 @@ use crate::{budget::Charge, failure::Failure, message::Message};
 /// An entry at its source, which waits for each of its messages to settle.
 pub trait Unsettled: Send + Sync {
     fn settle(&self, slot: usize);
+
+    /// Whether the source will hand out again, perhaps to another replica, whatever of it has not settled.
+    fn is_taken_back(&self) -> bool {
+        false
+    }
 }
 
 /// One message's place in its entry.
@@ -44,6 +49,10 @@ impl Receipt {
 
     pub fn message(&self) -> &Message {
         &self.0.message
+    }
+
+    pub fn is_taken_back(&self) -> bool {
+        self.0.handle.entry.is_taken_back()
     }
 
     /// The bus accepted the event, or the broker confirmed its dead letter.

@@ -58,8 +58,12 @@ impl Topic {
     pub fn partitions(&self, count: u32) -> Vec<Partition> {
         match count {
             0 => vec![Partition::named(self.clone())],
-            _ => (0..count).map(|index| Partition::named(Self(format!("{self}-partition-{index}").into()))).collect(),
+            _ => (0..count).map(|index| self.partition(index)).collect(),
         }
+    }
+
+    pub fn partition(&self, index: u32) -> Partition {
+        Partition::named(Self(format!("{self}-partition-{index}").into()))
     }
 }
 
@@ -99,7 +103,8 @@ impl Partition {
 /// The persistent topics of one namespace whose names match a regular expression.
 #[derive(Clone, Debug)]
 pub struct Pattern {
-    pub namespace: String,
+    /// The pattern as it was typed, in full.
+    pub name: Topic,
     local: Regex,
 }
 
@@ -113,7 +118,7 @@ impl FromStr for Pattern {
         let local = Regex::new(topic.local()).and_then(|local| Regex::new(&format!("^(?:{local})$")));
         let why = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().to_owned();
         let local = local.map_err(|error| format!("correct the regular expression ({})", why(error)))?;
-        Ok(Self { namespace: topic.namespace(), local })
+        Ok(Self { name: topic, local })
     }
 }
 
@@ -122,7 +127,7 @@ impl Pattern {
     pub fn matches(&self, topic: &Topic) -> bool {
         let local = topic.local();
         let is_system = local.starts_with("__") || local.ends_with("__transaction_pending_ack");
-        !is_system && self.local.is_match(local)
+        !is_system && topic.namespace() == self.name.namespace() && self.local.is_match(local)
     }
 }
 

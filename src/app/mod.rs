@@ -1,18 +1,37 @@
 //! The wiring of each command.
 
+mod check;
+pub mod dead_letters;
+mod errand;
+mod output;
 mod preview;
+mod replay;
 mod run;
 
-use std::{process::ExitCode, sync::Arc};
+use std::{collections::HashMap, process::ExitCode, sync::Arc};
 
-pub use self::{preview::preview, run::run};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
+
+use self::output::{Output, say};
+pub use self::{check::check, preview::preview, replay::replay, run::run};
 use crate::{
     budget::Budgets,
     decode::Descriptors,
+    delivery::{Delivery, Patience},
+    failure::Failure,
     observe::{Identity, Observer},
+    pipeline::Pipeline,
     pulsar::{Access, Client},
+    receipt::Rejects,
+    route::Router,
     settings::Settings,
-    source::Context,
+    source::{Context, Input, Schemas, SourceError},
+    target::{Target, aws::EventBridge},
+    tasks::Tasks,
+    topic::Partition,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -23,15 +42,34 @@ pub enum Error {
     Usage(String),
     #[error("{0}")]
     Environment(String),
+    /// As after `| head`, which is no fault.
+    #[error("standard output is closed")]
+    NoReader,
 }
 
 impl Error {
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
+            Self::NoReader => 0,
             Self::Failed(_) => 1,
             Self::Usage(_) => 2,
             Self::Environment(_) => 3,
         })
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Environment(failure.with_hint())
+    }
+}
+
+impl From<SourceError> for Error {
+    fn from(error: SourceError) -> Self {
+        match error {
+            SourceError::Broker(failure) => failure.into(),
+            SourceError::File(error) => Self::Usage(format!("--file cannot be read: {error}")),
+        }
     }
 }
 
@@ -45,4 +83,58 @@ fn source_context(settings: &Settings, access: Access, descriptors: Descriptors)
         descriptors,
         observer: Arc::new(Observer::new(&Identity { tenant, namespace, name })),
     }
+}
+
+/// The inputs' partitions, for a command that reads them once and creates nothing.
+async fn existing_partitions(settings: &Settings, context: &Context) -> Result<Vec<(Partition, Arc<Schemas>)>, Error> {
+    let (mut all, mut schemas) = (Vec::new(), HashMap::new());
+    for input in Input::all_of(settings) {
+        let partitions = input.existing(&context.client, settings).await?;
+        if partitions.is_empty() {
+            return Err(Error::Environment(match input {
+                Input::Named(topic) => format!("{topic} does not exist, or holds nothing to read: check inputs"),
+                Input::Matching(_) => format!("none of the {input} matches topicsPattern"),
+            }));
+        }
+        for partition in partitions {
+            let new_schemas = || Schemas::new(&context.client, &context.descriptors);
+            let schemas = schemas.entry(partition.topic.clone()).or_insert_with(new_schemas);
+            all.push((partition, schemas.clone()));
+        }
+    }
+    Ok(all)
+}
+
+async fn connect_target(settings: &Settings) -> Result<EventBridge, Error> {
+    EventBridge::new(&settings.configs).await.map_err(|error| Error::Usage(error.to_string()))
+}
+
+/// Delivery ends once the pipeline and its clones are dropped.
+fn start_pipeline(
+    settings: &Arc<Settings>,
+    Context { budgets, observer, .. }: &Context,
+    target: impl Target,
+    patience: Patience,
+    rejects: Rejects,
+    tasks: &Tasks,
+) -> Pipeline {
+    let (queue, pending) = mpsc::channel(settings.configs.batch_pending_queue_size);
+    let bus = observer.starting(format!("bus {}", settings.configs.event_bus_name));
+    let delivery =
+        Delivery::new(target, settings.clone(), patience, budgets.clone(), rejects.clone(), observer.clone());
+    tasks.spawn(delivery.run(pending, bus));
+    let (router, budget) = (Arc::new(Router::new(settings)), budgets.events.clone());
+    Pipeline { router, order: settings.order(), budget, queue, rejects, observer: observer.clone() }
+}
+
+/// Listens from now on, so that a signal during the start is not fatal.
+fn stop_signal() -> Result<impl Future<Output = ()>, Error> {
+    let listen = |kind| signal(kind).map_err(|error| Error::Environment(format!("cannot handle signals: {error}")));
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }

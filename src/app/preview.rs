@@ -1,111 +1,58 @@
 //! `preview`: the production path, with standard output for a bus.
 
 use std::{
-    collections::HashMap,
     fs::File,
-    io::{self, BufReader, BufWriter, Read, Write},
+    io::{self, BufReader, Read},
     path::Path,
 };
 
 use chrono::SecondsFormat;
 use serde_json::json;
 
-use super::{Error, source_context};
+use super::{Error, Output, existing_partitions, source_context};
 use crate::{
     event::Event,
     failure::{Class, Failure},
     json::Writer,
     message::Message,
     pipeline::convert,
+    pulsar::ALL_TIME,
     route::Router,
-    settings::{Loaded, Settings},
-    source::{Context, FileSource, Input, PartitionSource, Schemas, Source, SourceError},
+    settings::Loaded,
+    source::{FileSource, PartitionSource, Source},
     target::aws::EventBridge,
-    topic::{Partition, Topic},
+    topic::Partition,
 };
-
-enum Stop {
-    Source(SourceError),
-    NothingFound(Input),
-    Output(io::Error),
-}
-
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
-        Self::Source(failure.into())
-    }
-}
 
 pub async fn preview(Loaded { settings, access, descriptors, .. }: Loaded, file: Option<&Path>) -> Result<(), Error> {
     let context = source_context(&settings, access, descriptors);
-    let mut printer =
-        Printer { router: Router::new(&settings), output: BufWriter::with_capacity(64 << 10, io::stdout()) };
-    let printed = match file {
-        Some(path) => {
-            let topic = settings.inputs.first().and_then(|input| input.parse().ok());
-            let topic =
-                topic.ok_or(Error::Usage("--file needs a topic for its lines: name one with --inputs".into()))?;
-            printer.print_file(path, topic, &context).await
-        }
-        None => printer.print_inputs(&settings, &context).await,
-    };
-    match printed.and_then(|()| printer.output.flush().map_err(Stop::Output)) {
-        Ok(()) => Ok(()),
-        // As after `| head`.
-        Err(Stop::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        Err(Stop::Output(error)) => Err(Error::Failed(format!("cannot print: {error}"))),
-        Err(Stop::Source(SourceError::File(error))) => {
-            Err(Error::Usage(format!("--file is {:?}: it cannot be read: {error}", file.unwrap_or(Path::new("")))))
-        }
-        Err(Stop::Source(error)) => Err(Error::Environment(error.to_string())),
-        Err(Stop::NothingFound(Input::Named(topic))) => {
-            Err(Error::Environment(format!("{topic} does not exist, or holds nothing to read: check inputs")))
-        }
-        Err(Stop::NothingFound(input)) => Err(Error::Environment(format!("none of the {input} matches topicsPattern"))),
-    }
-}
-
-struct Printer {
-    router: Router,
-    output: BufWriter<io::Stdout>,
-}
-
-impl Printer {
-    async fn print_file(&mut self, path: &Path, topic: Topic, context: &Context) -> Result<(), Stop> {
+    let (router, mut output) = (Router::new(&settings), Output::new());
+    if let Some(path) = file {
+        let topic = settings.named_inputs().find_map(|input| input.parse().ok());
+        let topic = topic.ok_or(Error::Usage("--file needs a topic for its lines: name one with --inputs".into()))?;
+        let unreadable = |error| Error::Usage(format!("--file is {path:?}: it cannot be read: {error}"));
         let lines: Box<dyn Read + Send> = match path.to_str() {
             Some("-") => Box::new(io::stdin()),
-            _ => Box::new(File::open(path).map_err(|error| Stop::Source(error.into()))?),
+            _ => Box::new(File::open(path).map_err(unreadable)?),
         };
-        self.print(FileSource::new(BufReader::new(lines), Partition::named(topic), context.budgets.unpacked.clone()))
-            .await
-    }
-
-    async fn print_inputs(&mut self, settings: &Settings, context: &Context) -> Result<(), Stop> {
-        let mut schemas = HashMap::new();
-        for input in Input::all_of(settings) {
-            let partitions = input.existing(&context.client, settings).await?;
-            if partitions.is_empty() {
-                return Err(Stop::NothingFound(input));
-            }
-            for partition in partitions {
-                let new_schemas = || Schemas::new(&context.client, &context.descriptors);
-                let schemas = schemas.entry(partition.topic.clone()).or_insert_with(new_schemas);
-                self.print(PartitionSource::read(context, partition, schemas).await?).await?;
-            }
+        let source = FileSource::new(BufReader::new(lines), Partition::named(topic), context.budgets.unpacked.clone());
+        print(source, &router, &mut output).await?;
+    } else {
+        for (partition, schemas) in existing_partitions(&settings, &context).await? {
+            print(PartitionSource::read(&context, partition, ALL_TIME, &schemas).await?, &router, &mut output).await?;
         }
-        Ok(())
     }
+    output.finish()
+}
 
-    async fn print(&mut self, mut source: impl Source) -> Result<(), Stop> {
-        while let Some(received) = source.next().await.map_err(Stop::Source)? {
-            let lines = match convert::<EventBridge>(&received, &self.router) {
-                Ok(events) => events.iter().map(|(event, _)| event_line(event)).collect(),
-                Err(failure) => rejection_line(&received.message, &failure),
-            };
-            self.output.write_all(lines.as_bytes()).map_err(Stop::Output)?;
-        }
-        Ok(())
+async fn print(mut source: impl Source, router: &Router, output: &mut Output) -> Result<(), Error> {
+    while let Some(received) = source.next().await? {
+        output.write(&match convert::<EventBridge>(&received, router) {
+            Ok(events) => events.iter().map(|(event, _)| event_line(event)).collect(),
+            Err(failure) => rejection_line(&received.message, &failure),
+        })?;
     }
+    Ok(())
 }
 
 /// The event as a rule would see it, less what EventBridge adds.

@@ -1,40 +1,34 @@
 //! `run`: start, wait for a signal, drain.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    sync::mpsc,
-};
+use futures::FutureExt;
+use tokio::net::TcpListener;
 use tracing::info;
 
-use super::{Error, source_context};
+use super::{Error, connect_target, source_context, start_pipeline, stop_signal};
 use crate::{
     admin::Admin,
     dead_letter::DeadLetters,
-    delivery::Delivery,
-    pipeline::Pipeline,
+    delivery::Patience,
     receipt::Rejects,
-    route::Router,
     settings::{Loaded, Settings},
     source::{Context, Input, Inputs},
-    target::{Target, aws::EventBridge},
+    target::Target,
     tasks::Tasks,
 };
 
 pub async fn run(Loaded { settings, access, descriptors, .. }: Loaded) -> Result<(), Error> {
-    let stop = stop_signal().map_err(|error| Error::Environment(format!("cannot handle signals: {error}")))?;
+    let stop = stop_signal()?;
     let listen = &settings.admin.listen;
     let cannot_listen = |error| Error::Environment(format!("admin.listen is {listen:?}: {error}. Choose another"));
     let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
     let admin_address = listener.local_addr().map_err(cannot_listen)?;
-    let target = EventBridge::new(&settings.configs).await.map_err(|error| Error::Usage(error.to_string()))?;
+    let target = connect_target(&settings).await?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         broker = settings.pulsar.service_url,
-        inputs = settings.inputs.join(", "),
-        pattern = settings.topics_pattern,
+        inputs = Input::all_of(&settings).map(|input| input.to_string()).collect::<Vec<_>>().join(", "),
         subscription = settings.subscription_name(),
         bus = settings.configs.event_bus_name,
         admin = %admin_address,
@@ -62,37 +56,23 @@ pub async fn run(Loaded { settings, access, descriptors, .. }: Loaded) -> Result
 
 /// Each stage ends when the one before it has let go of its channel.
 fn start<T: Target>(settings: Arc<Settings>, context: &Arc<Context>, target: T, tasks: &Tasks) {
-    let Context { client, budgets, observer, .. } = &**context;
+    let Context { client, observer, .. } = &**context;
     // All are counted as starting before any can be ready.
-    let bus = observer.starting(format!("bus {}", settings.configs.event_bus_name));
     let inputs: Vec<_> = Input::all_of(&settings).map(|input| (observer.starting(input.to_string()), input)).collect();
 
     let (rejects, rejected) = Rejects::channel();
     let dead_letters = DeadLetters { client: client.clone(), settings: settings.clone(), observer: observer.clone() };
     tasks.spawn(dead_letters.run(rejected, tasks.clone()));
 
-    let (queue, pending) = mpsc::channel(settings.configs.batch_pending_queue_size);
-    let delivery = Delivery::new(target, settings.clone(), budgets.clone(), rejects.clone(), observer.clone());
-    tasks.spawn(delivery.run(pending, bus));
-
-    let router = Arc::new(Router::new(&settings));
-    let pipeline = Pipeline { router, budget: budgets.events.clone(), queue, rejects, observer: observer.clone() };
+    let pipeline = start_pipeline(&settings, context, target, Patience::Endless, rejects, tasks);
     let follower = Inputs { context: context.clone(), settings, tasks: tasks.clone() };
     for (status, input) in inputs {
         let (pipeline, spawner) = (pipeline.clone(), tasks.clone());
-        tasks.spawn(
-            follower.clone().follow(input, status, move |source| spawner.spawn(pipeline.clone().run::<T>(source))),
-        );
+        let found = move |source| {
+            let pipeline = pipeline.clone();
+            // A subscription has no errors: it keeps trying.
+            spawner.spawn(async move { pipeline.run::<T>(source).map(drop).await });
+        };
+        tasks.spawn(follower.clone().follow(input, status, found));
     }
-}
-
-/// Listens from now on, so that a signal during the start is not fatal.
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

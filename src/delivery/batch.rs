@@ -38,17 +38,20 @@ impl<T> Batcher<T> {
         self.waiting.front()?.2.checked_add(self.linger?)
     }
 
-    /// The oldest items that fit. One that is above the limit by itself travels alone.
-    pub fn take(&mut self) -> Vec<T> {
-        let (mut batch, mut bytes) = (Vec::with_capacity(self.limits.entries), 0);
-        while batch.len() < self.limits.entries
-            && let Some((item, size, _)) =
-                self.waiting.pop_front_if(|(_, size, _)| batch.is_empty() || bytes + *size <= self.limits.bytes)
-        {
-            bytes += size;
+    /// The oldest items that fit. One that is above the limit by itself travels alone. After each item, `follower` may
+    /// add one from elsewhere, with its size, which is at most the bytes that are left.
+    pub fn take(&mut self, mut follower: impl FnMut(&T, usize) -> Option<(usize, T)>) -> Vec<T> {
+        let (mut batch, mut left) = (Vec::with_capacity(self.limits.entries), self.limits.bytes);
+        while batch.len() < self.limits.entries {
+            let next = batch.last().and_then(|last| follower(last, left)).or_else(|| {
+                let (item, size, _) = self.waiting.pop_front_if(|(_, size, _)| batch.is_empty() || *size <= left)?;
+                self.bytes -= size;
+                Some((size, item))
+            });
+            let Some((size, item)) = next else { break };
+            left = left.saturating_sub(size);
             batch.push(item);
         }
-        self.bytes -= bytes;
         batch
     }
 }
@@ -68,7 +71,7 @@ mod tests {
 
             let mut taken = Vec::new();
             while !batcher.is_empty() {
-                let batch = batcher.take();
+                let batch = batcher.take(|_, _| None);
                 let bytes: usize = batch.iter().sum();
                 assert!(batch.len() <= limits.entries && (bytes <= limits.bytes || batch.len() == 1));
                 taken.extend(&batch);

@@ -4,35 +4,45 @@ use std::{mem, sync::Arc};
 
 use tokio::time::Instant;
 
-use super::Job;
+use super::{Job, order::Lane, watch::Span};
 use crate::{
     failure::Failure,
     observe::{Observer, Occurrence},
     target::Target,
 };
 
-pub struct Answer {
+pub struct Call {
     pub started: Instant,
-    /// How many of its events had been held as blocked.
-    pub released: usize,
+    pub events: usize,
+    /// Once each.
+    pub lanes: Vec<Lane>,
+    pub published: Span,
+}
+
+pub struct Answer {
+    pub call: Call,
     pub failed: Vec<(Job, Failure)>,
     /// Whether the call failed as a whole.
     pub whole_call: bool,
+    pub trial_passed: bool,
 }
 
-pub async fn call(target: Arc<impl Target>, mut jobs: Vec<Job>, observer: Arc<Observer>, started: Instant) -> Answer {
-    let released = jobs.iter_mut().filter_map(|job| mem::take(&mut job.held).then_some(())).count();
-    let events: Vec<_> = jobs.iter().map(|job| &job.event).collect();
-    let answer = target.put(&events).await;
-    let (count, whole_call) = (jobs.len(), answer.is_err());
+impl Call {
+    pub async fn make(self, target: Arc<impl Target>, jobs: Vec<Job>, observer: Arc<Observer>) -> Answer {
+        let events: Vec<_> = jobs.iter().map(|job| &job.event).collect();
+        let answer = target.put(&events).await;
+        let whole_call = answer.is_err();
+        let outcomes = answer.unwrap_or_else(|failure| vec![Err(failure); self.events]);
 
-    let mut failed = Vec::new();
-    for (job, outcome) in jobs.into_iter().zip(answer.unwrap_or_else(|failure| vec![Err(failure); count])) {
-        match outcome {
-            Ok(()) => job.receipt.settle(),
-            Err(failure) => failed.push((job, failure)),
+        let (mut failed, mut trial_passed) = (Vec::new(), false);
+        for (mut job, outcome) in jobs.into_iter().zip(outcomes) {
+            trial_passed |= mem::take(&mut job.is_trial) && outcome.is_ok();
+            match outcome {
+                Ok(()) => job.receipt.settle(),
+                Err(failure) => failed.push((job, failure)),
+            }
         }
+        observer.note(Occurrence::Delivered { events: self.events - failed.len() });
+        Answer { call: self, failed, whole_call, trial_passed }
     }
-    observer.note(Occurrence::Delivered { events: count - failed.len() });
-    Answer { started, released, failed, whole_call }
 }

@@ -2,6 +2,10 @@
 
 mod batch;
 mod call;
+mod follow_up;
+mod held;
+mod job;
+mod order;
 mod pace;
 mod watch;
 
@@ -17,62 +21,54 @@ use tokio_util::time::DelayQueue;
 
 use self::{
     batch::Batcher,
-    call::{Answer, call},
+    call::{Answer, Call},
+    held::Held,
+    order::{Lane, Lanes},
     pace::Pace,
+    watch::{Span, Unconfirmed},
 };
+pub use self::{job::Job, order::Turns};
 use crate::{
-    backoff::jitter,
     budget::Budgets,
-    event::Event,
-    failure::{Class, Code, Failure},
-    observe::{Observer, Occurrence, Status},
-    receipt::{Receipt, Rejects},
+    observe::{Observer, Status},
+    receipt::Rejects,
     settings::Settings,
     target::{Limits, Target},
 };
 
-const BLOCKED_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// With no time trigger, how often to see whether waiting events are what keeps memory full.
 const FULL_BUDGET_POLL: Duration = Duration::from_millis(100);
 
-/// An event on its way to the bus.
-pub struct Job {
-    event: Event,
-    size: usize,
-    receipt: Receipt,
-    /// Spent in this round.
-    retries: u64,
-    rounds_spent: i64,
-    /// Whether its last attempt was blocked.
-    held: bool,
-}
-
-impl Job {
-    pub fn new(event: Event, size: usize, receipt: Receipt) -> Self {
-        Self { event, size, receipt, retries: 0, rounds_spent: 0, held: false }
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub enum Patience {
+    Endless,
+    /// For a command that must end: what is blocked, or has spent one round of retries, is rejected.
+    OneRound,
 }
 
 pub struct Delivery<T> {
     target: Arc<T>,
     settings: Arc<Settings>,
+    patience: Patience,
     budgets: Budgets,
     rejects: Rejects,
     observer: Arc<Observer>,
+    lanes: Lanes,
     batcher: Batcher<Job>,
-    /// The halves of refused calls.
-    splits: VecDeque<Vec<Job>>,
+    /// Calls that take no other events: the parts of a refused one, and trials of what is held.
+    set_apart: VecDeque<Vec<Job>>,
     calls: JoinSet<Answer>,
     retries: DelayQueue<Job>,
+    held: Held,
     pace: Pace,
-    held: usize,
-    status: Status,
+    unconfirmed: Arc<Unconfirmed>,
 }
 
 impl<T: Target> Delivery<T> {
     pub fn new(
         target: T,
         settings: Arc<Settings>,
+        patience: Patience,
         budgets: Budgets,
         rejects: Rejects,
         observer: Arc<Observer>,
@@ -88,14 +84,16 @@ impl<T: Target> Delivery<T> {
         let linger = trigger(configs.batch_max_time_ms).map(|millis| Duration::from_millis(millis as u64));
         Self {
             target: target.into(),
+            lanes: Lanes::default(),
             batcher: Batcher::new(limits, linger),
-            splits: VecDeque::new(),
+            set_apart: VecDeque::new(),
             calls: JoinSet::new(),
             retries: DelayQueue::new(),
+            held: Held::new(observer.status(format!("events for bus {}", configs.event_bus_name))),
             pace: Pace::new(configs.max_calls_per_second, Instant::now()),
-            held: 0,
-            status: observer.status(format!("events for bus {}", configs.event_bus_name)),
+            unconfirmed: Arc::default(),
             settings,
+            patience,
             budgets,
             rejects,
             observer,
@@ -104,12 +102,12 @@ impl<T: Target> Delivery<T> {
 
     /// Ends when the queue is closed and every event has settled. `bus` is the status of the bus itself.
     pub async fn run(mut self, queue: mpsc::Receiver<Job>, bus: Status) {
-        let (target, observer) = (self.target.clone(), self.observer.clone());
+        let (target, unconfirmed, observer) = (self.target.clone(), self.unconfirmed.clone(), self.observer.clone());
         let (opener, open) = tokio::sync::watch::channel(false);
         tokio::select! {
             biased;
             () = self.dispatch(queue, open) => {}
-            () = watch::watch_bus(&*target, opener, bus, observer) => {}
+            () = watch::watch_bus(&*target, opener, &unconfirmed, bus, &observer) => {}
         }
     }
 
@@ -118,111 +116,92 @@ impl<T: Target> Delivery<T> {
         loop {
             let may_call = *bus_open.borrow_and_update();
             let wake_at = if may_call { self.start_calls(queue_open) } else { None };
-            let idle = self.calls.is_empty() && self.retries.is_empty();
-            if !queue_open && idle && self.batcher.is_empty() && self.splits.is_empty() {
+            self.held.clear_if_none_is_blocked();
+            let idle = self.calls.is_empty() && self.retries.is_empty() && self.held.next_trial().is_none();
+            if !queue_open && idle && self.batcher.is_empty() && self.set_apart.is_empty() {
                 return;
             }
 
-            let room = self.batcher.room();
+            let (room, trial_at) = (self.batcher.room(), self.held.next_trial().filter(|_| self.set_apart.is_empty()));
             tokio::select! {
                 biased;
                 Some(answer) = self.calls.join_next() => self.conclude(answer.expect("a panic ends the process")),
-                Some(due) = self.retries.next(), if !self.retries.is_empty() => self.enqueue([due.into_inner()]),
+                Some(due) = self.retries.next(), if !self.retries.is_empty() => {
+                    self.enqueue(due.into_inner(), Instant::now());
+                }
+                Some(()) = wait_until(trial_at) => self.set_apart.extend(self.held.take_trial().map(|job| vec![job])),
                 count = queue.recv_many(&mut arrived, room), if queue_open && room > 0 => {
                     queue_open = count > 0;
-                    self.enqueue(arrived.drain(..));
+                    let now = Instant::now();
+                    for job in arrived.drain(..) {
+                        self.lanes.enter(job).into_iter().for_each(|leader| self.enqueue(leader, now));
+                    }
                 }
-                () = async { sleep_until(wake_at.unwrap_or_else(Instant::now)).await }, if wake_at.is_some() => {}
+                Some(()) = wait_until(wake_at) => {}
                 _ = bus_open.changed(), if !may_call => {}
             }
         }
     }
 
-    fn enqueue(&mut self, jobs: impl IntoIterator<Item = Job>) {
-        let now = Instant::now();
-        for job in jobs {
-            let size = job.size;
-            self.batcher.push(job, size, now);
+    fn enqueue(&mut self, job: Job, now: Instant) {
+        let size = job.size;
+        self.batcher.push(job, size, now);
+    }
+
+    /// Lets the next event of each lane lead.
+    fn advance(&mut self, lanes: Vec<Lane>) {
+        for lane in lanes {
+            self.lanes.advance(lane).into_iter().for_each(|leader| self.enqueue(leader, Instant::now()));
         }
+    }
+
+    fn release_held(&mut self) {
+        let now = Instant::now();
+        self.held.release().for_each(|job| self.enqueue(job, now));
     }
 
     /// A batch is formed only when its call may start. Returns when to look again, if time is what is lacking.
     fn start_calls(&mut self, more_may_come: bool) -> Option<Instant> {
-        while self.calls.len() < self.settings.configs.max_in_flight
-            && !(self.batcher.is_empty() && self.splits.is_empty())
+        while self.calls.len() < self.settings.configs.max_in_flight.min(self.pace.window)
+            && !(self.batcher.is_empty() && self.set_apart.is_empty())
         {
             let now = Instant::now();
             if now < self.pace.next_call() {
                 return Some(self.pace.next_call());
             }
-            if self.splits.is_empty() && self.batcher.room() > 0 && more_may_come && !self.budgets.are_full() {
+            let could_grow = self.batcher.room() > self.lanes.waiting() && more_may_come && !self.budgets.are_full();
+            if self.set_apart.is_empty() && could_grow {
                 let deadline = self.batcher.deadline().unwrap_or(now + FULL_BUDGET_POLL);
                 if now < deadline {
                     return Some(deadline);
                 }
             }
-            let jobs = self.splits.pop_front().unwrap_or_else(|| self.batcher.take());
-            self.pace.started(now);
-            self.calls.spawn(call(self.target.clone(), jobs, self.observer.clone(), now));
+            let follower = |last: &Job, bytes| self.lanes.follower(last.lane()?, bytes).map(|job| (job.size, job));
+            let jobs = self.set_apart.pop_front().unwrap_or_else(|| self.batcher.take(follower));
+            self.start_call(jobs, now);
         }
         None
     }
 
-    fn conclude(&mut self, Answer { started, released, failed, whole_call }: Answer) {
-        let now = Instant::now();
-        let any = |class| failed.iter().any(|(_, failure)| failure.code.class() == class);
-        let refused_for_content = whole_call && any(Class::Rejected);
-        if any(Class::Throttled) {
-            self.pace.throttled(started, now);
-        } else if whole_call && !refused_for_content {
-            self.pace.failed(started, now);
-        } else {
-            self.pace.answered();
-        }
-
-        self.held -= released;
-        if refused_for_content && failed.len() > 1 {
-            let mut first: Vec<_> = failed.into_iter().map(|(job, _)| job).collect();
-            let second = first.split_off(first.len() / 2);
-            self.splits.extend([first, second]);
-        } else {
-            failed.into_iter().for_each(|(job, failure)| self.follow_up(job, failure));
-        }
-        if released > 0 && self.held == 0 {
-            self.status.clear();
-        }
-    }
-
-    fn follow_up(&mut self, mut job: Job, failure: Failure) {
-        let configs = &self.settings.configs;
-        let wait = match failure.code.class() {
-            Class::Rejected => return self.rejects.reject(job.receipt, failure),
-            Class::Throttled => Duration::ZERO,
-            Class::Blocked => {
-                job.held = true;
-                self.held += 1;
-                self.status.block(&failure);
-                jitter(BLOCKED_RETRY_INTERVAL)
-            }
-            Class::Transient if job.retries < configs.max_retry_count => {
-                job.retries += 1;
-                jitter(Duration::from_millis(configs.interval_retry_time_ms))
-            }
-            Class::Transient if job.rounds_spent == self.settings.max_message_retries => {
-                return self.rejects.reject(job.receipt, Code::RetriesExhausted.because(failure));
-            }
-            // The round is waited out here, because the broker would redeliver the whole producer batch.
-            Class::Transient => {
-                (job.retries, job.rounds_spent) = (0, job.rounds_spent + 1);
-                let pause = Duration::from_millis(self.settings.negative_ack_redelivery_delay_ms);
-                let message = job.receipt.message();
-                self.observer.note(Occurrence::RetriesSpent { message, failure: &failure, pause });
-                pause
-            }
+    fn start_call(&mut self, mut jobs: Vec<Job>, now: Instant) {
+        let mut lanes: Vec<_> = jobs.iter().filter_map(Job::lane).collect();
+        lanes.dedup();
+        jobs.retain(|job| !job.has_lost_its_turn());
+        let Some(published) = Span::of(jobs.iter().map(|job| job.receipt.message().envelope.publish_time)) else {
+            // Those that are held have lost their turn too, and would otherwise learn it one a second.
+            self.release_held();
+            return self.advance(lanes);
         };
-        self.observer.note(Occurrence::Resending(&failure));
-        self.retries.insert(job, wait);
+        self.pace.started(now);
+        self.unconfirmed.record(published);
+        let call = Call { started: now, events: jobs.len(), lanes, published };
+        self.calls.spawn(call.make(self.target.clone(), jobs, self.observer.clone()));
     }
+}
+
+async fn wait_until(time: Option<Instant>) -> Option<()> {
+    sleep_until(time?).await;
+    Some(())
 }
 
 #[cfg(test)]

@@ -1,26 +1,46 @@
-//! On a paused clock, with a target that answers at once.
+//! On a paused clock, with a scripted target.
 
+use std::collections::{HashMap, HashSet};
+
+use futures::future::join_all;
+use harness::quota::Quota;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::*;
 use crate::{
     budget::Budget,
+    event::Event,
+    failure::{Code, Failure},
     observe::Identity,
+    receipt::Receipt,
     source::{FileSource, Source},
     target::Outcome,
     topic::Partition,
 };
 
-/// When each call came, in milliseconds, and how many events it held.
-type Calls = Arc<Mutex<Vec<(u128, usize)>>>;
+const EVENT_BYTES: usize = 50;
+const DRAIN_AT: u128 = 100_000;
 
+/// A call, with its time in milliseconds. Events are known by their numbers.
+#[derive(Clone, Debug)]
+struct Seen {
+    at: u128,
+    events: Vec<usize>,
+    accepted: Vec<usize>,
+}
+
+/// The failure of the whole call, or that of each event.
+type Verdict = Result<Vec<Option<Code>>, Code>;
+type Judge = Box<dyn FnMut(Duration, &[usize]) -> Verdict + Send>;
+
+#[derive(Clone)]
 struct Scripted {
     start: Instant,
-    calls: Calls,
-    /// By the time of the call.
-    verdict: Mutex<Box<dyn FnMut(Duration) -> Option<Code> + Send>>,
+    latency: Duration,
+    calls: Arc<Mutex<Vec<Seen>>>,
+    judge: Arc<Mutex<Judge>>,
 }
 
 impl Target for Scripted {
@@ -31,9 +51,16 @@ impl Target for Scripted {
     }
 
     async fn put(&self, events: &[&Event]) -> Result<Vec<Outcome>, Failure> {
-        self.calls.lock().push((self.start.elapsed().as_millis(), events.len()));
-        let outcome = self.verdict.lock()(self.start.elapsed()).map_or(Ok(()), |code| Err(code.because("")));
-        Ok(vec![outcome; events.len()])
+        let events: Vec<usize> = events.iter().map(|event| event.detail.parse().unwrap()).collect();
+        let verdict = self.judge.lock()(self.start.elapsed(), &events);
+        let accepted = events.iter().zip(verdict.iter().flatten()).filter(|(_, code)| code.is_none());
+        let accepted = accepted.map(|(&event, _)| event).collect();
+        self.calls.lock().push(Seen { at: self.start.elapsed().as_millis(), events, accepted });
+        if !self.latency.is_zero() {
+            sleep(self.latency).await;
+        }
+        let outcome = |code: Option<Code>| code.map_or(Ok(()), |code| Err(code.because("")));
+        verdict.map(|codes| codes.into_iter().map(outcome).collect()).map_err(|code| code.because(""))
     }
 
     async fn probe(&self) -> Outcome {
@@ -41,40 +68,64 @@ impl Target for Scripted {
     }
 }
 
-const EVENT_BYTES: usize = 50;
-const DRAIN_AT: u128 = 100_000;
-
-/// Queues `count` events at once, and closes the queue at `DRAIN_AT`.
-async fn deliver(
-    configs: Value,
-    count: usize,
-    budget: usize,
-    verdict: impl FnMut(Duration) -> Option<Code> + Send + 'static,
-) -> Vec<(u128, usize)> {
-    let settings = serde_json::from_value(json!({ "configs": configs, "negativeAckRedeliveryDelayMs": 5000 })).unwrap();
-    let (calls, budget) = (Calls::default(), Budgets { events: Budget::new(budget), ..Budgets::new(usize::MAX) });
-    let target = Scripted { start: Instant::now(), calls: calls.clone(), verdict: Mutex::new(Box::new(verdict)) };
-    let observer = Arc::new(Observer::new(&Identity::default()));
-    let (queue, pending) = mpsc::channel(1000);
-    let delivery = Delivery::new(target, Arc::new(settings), budget.clone(), Rejects::channel().0, observer.clone());
-    let delivery = tokio::spawn(delivery.run(pending, observer.status("bus".into())));
-
-    let lines = "1\n".repeat(count);
-    let mut source = FileSource::new(lines.as_bytes(), Partition::named("t".parse().unwrap()), Budget::new(usize::MAX));
-    while let Some(received) = source.next().await.unwrap() {
-        let memory = budget.events.charge(EVENT_BYTES).await;
-        let receipt = Receipt::issue(received.message, received.handle, memory, 1).next().unwrap();
-        queue.send(Job::new(Event::default(), EVENT_BYTES, receipt)).await.ok().unwrap();
+impl Scripted {
+    fn new(latency_ms: u64, judge: impl FnMut(Duration, &[usize]) -> Verdict + Send + 'static) -> Self {
+        let (latency, judge) = (Duration::from_millis(latency_ms), Arc::new(Mutex::new(Box::new(judge) as Judge)));
+        Self { start: Instant::now(), latency, calls: Arc::default(), judge }
     }
-    sleep(Duration::from_millis(DRAIN_AT as u64)).await;
-    drop(queue);
-    delivery.await.unwrap();
-    calls.lock().clone()
+
+    fn accepting(latency_ms: u64) -> Self {
+        Self::new(latency_ms, |_, events| Ok(vec![None; events.len()]))
+    }
+
+    fn calls(&self) -> Vec<Seen> {
+        self.calls.lock().clone()
+    }
+
+    fn times_and_sizes(&self) -> Vec<(u128, usize)> {
+        self.calls().iter().map(|call| (call.at, call.events.len())).collect()
+    }
+
+    fn accepted(&self) -> Vec<usize> {
+        self.calls().into_iter().flat_map(|call| call.accepted).collect()
+    }
+
+    /// Queues `count` events at once, and closes the queue at `DRAIN_AT`. Event N's key and detail type are N modulo
+    /// `keys`. Returns those that were rejected.
+    async fn deliver(&self, settings: Value, count: usize, keys: usize, budget: usize) -> Vec<usize> {
+        let settings: Arc<Settings> = Arc::new(serde_json::from_value(settings).unwrap());
+        let budgets = Budgets { events: Budget::new(budget), ..Budgets::new(usize::MAX) };
+        let observer = Arc::new(Observer::new(&Identity::default()));
+        let ((queue, pending), (rejects, mut rejected)) = (mpsc::channel(1000), Rejects::channel());
+        let (turns, bus) = (Turns::new(settings.order(), 1000), observer.status("bus".into()));
+        let delivery = Delivery::new(self.clone(), settings, Patience::Endless, budgets.clone(), rejects, observer);
+
+        let feed = async move {
+            let (lines, partition) = ("1\n".repeat(count), Partition::named("t".parse().unwrap()));
+            let mut source = FileSource::new(lines.as_bytes(), partition, Budget::new(usize::MAX));
+            for number in 0..count {
+                let (mut received, key) = (source.next().await.unwrap().unwrap(), (number % keys).to_string());
+                let event = Event { detail: number.to_string(), detail_type: key.as_str().into(), ..Event::default() };
+                received.message.content.key = Some(key);
+                let (turn, memory) = (turns.take(&received.message).await, budgets.events.charge(EVENT_BYTES).await);
+                let receipt = Receipt::issue(received.message, received.handle, memory, 1).next().unwrap();
+                queue.send(Job::new(event, EVENT_BYTES, receipt, turn)).await.ok().unwrap();
+            }
+            sleep(Duration::from_millis(DRAIN_AT as u64)).await;
+        };
+        tokio::join!(delivery.run(pending, bus), feed);
+        let line = |rejected: crate::receipt::Rejected| rejected.receipt.message().envelope.position.entry as usize;
+        std::iter::from_fn(|| rejected.try_recv().ok()).map(|rejected| line(rejected) - 1).collect()
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_leaves_on_count_bytes_or_time_and_a_trigger_of_0_or_less_is_off() {
-    let calls = async |configs, count| deliver(configs, count, usize::MAX, |_| None).await;
+    let calls = async |configs: Value, count| {
+        let bus = Scripted::accepting(0);
+        bus.deliver(json!({ "configs": configs }), count, 1, usize::MAX).await;
+        bus.times_and_sizes()
+    };
     assert_eq!(calls(json!({}), 12).await, [(0, 10), (10, 2)]);
     assert_eq!(calls(json!({ "batchMaxSize": 3, "batchMaxTimeMs": 5000 }), 4).await, [(0, 3), (5000, 1)]);
     assert_eq!(calls(json!({ "batchMaxBytesSize": 120 }), 5).await, [(0, 2), (0, 2), (10, 1)]);
@@ -85,38 +136,121 @@ async fn a_batch_leaves_on_count_bytes_or_time_and_a_trigger_of_0_or_less_is_off
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_does_not_wait_for_events_that_have_no_room_to_come() {
-    let calls = deliver(json!({ "batchMaxTimeMs": 0 }), 7, 3 * EVENT_BYTES, |_| None).await;
-    assert_eq!(calls.iter().map(|call| call.1).collect::<Vec<_>>(), [3, 3, 1]);
+    let bus = Scripted::accepting(0);
+    bus.deliver(json!({ "configs": { "batchMaxTimeMs": 0 } }), 7, 1, 3 * EVENT_BYTES).await;
+    assert_eq!(bus.calls().iter().map(|call| call.events.len()).collect::<Vec<_>>(), [3, 3, 1]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn retries_come_in_rounds_and_only_a_transient_failure_spends_one() {
     let configs = json!({ "batchMaxSize": 1, "maxRetryCount": 2, "intervalRetryTimeMs": 100 });
     let mut script = [Code::BusError, Code::Throttled, Code::AccessDenied, Code::BusError, Code::BusError].into_iter();
-    let calls = deliver(configs, 1, usize::MAX, move |_| script.next()).await;
-    let gaps: Vec<_> = calls.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
-    assert!(matches!(gaps[..], [80..=122, 0..=2, 800..=1202, 80..=122, 5000..=5002]), "{gaps:?}");
+    let bus = Scripted::new(0, move |_, _| Ok(vec![script.next()]));
+    bus.deliver(json!({ "configs": configs, "negativeAckRedeliveryDelayMs": 5000 }), 1, 1, usize::MAX).await;
+    let gaps: Vec<_> = bus.calls().windows(2).map(|pair| pair[1].at - pair[0].at).collect();
+    assert!(matches!(gaps[..], [80..=122, 40..=62, 800..=1202, 80..=600, 5000..=5002]), "{gaps:?}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn throttling_slows_the_calls_to_about_the_quota() {
-    const QUOTA: f64 = 400.0;
-    const CALLS: usize = 6000;
-    let (mut tokens, mut last) = (0.0, Duration::ZERO);
-    let bucket = move |now: Duration| {
-        tokens = (tokens + (now - std::mem::replace(&mut last, now)).as_secs_f64() * QUOTA).min(QUOTA);
-        let admitted = tokens >= 1.0;
-        tokens -= f64::from(u8::from(admitted));
-        (!admitted).then_some(Code::Throttled)
-    };
-    let calls = deliver(json!({ "batchMaxSize": 1 }), CALLS, usize::MAX, bucket).await;
-    let seconds = calls.last().unwrap().0 as f64 / 1000.0;
-    assert!(CALLS as f64 / seconds > 0.8 * QUOTA && calls.len() < CALLS * 11 / 10, "{} in {seconds} s", calls.len());
+async fn replicas_use_95_percent_of_a_quota_with_at_most_5_percent_of_calls_throttled() {
+    for (replicas, latency) in [(1, 5), (1, 80), (4, 5), (4, 80)] {
+        for mut quota in [Quota::bucket(400, 400), Quota::bucket(400, 40), Quota::each_second(400)] {
+            let what = format!("{replicas} replicas, {latency} ms, {quota:?}");
+            let judge = move |now, _: &[usize]| quota.admits(now).then(|| vec![None]).ok_or(Code::Throttled);
+            let bus = Scripted::new(latency, judge);
+            let replica = |_| bus.deliver(json!({ "configs": { "batchMaxSize": 1 } }), 12_000, 1, usize::MAX);
+            timeout(Duration::from_secs(25), join_all((0..replicas).map(replica))).await.unwrap_err();
+            let (starting, settled): (Vec<_>, Vec<_>) = bus.calls().into_iter().partition(|call| call.at < 5000);
+            let throttled = |calls: &[Seen]| calls.iter().filter(|call| call.accepted.is_empty()).count();
+            assert!(throttled(&starting) < 1000 && throttled(&settled) * 20 <= settled.len(), "{what}");
+            assert!(settled.len() - throttled(&settled) >= 20 * 380, "{what}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_pace_recovers_within_seconds_from_a_time_without_quota() {
+    let judge = |now: Duration, _: &[usize]| (now.as_secs() >= 20).then(|| vec![None]).ok_or(Code::Throttled);
+    let bus = Scripted::new(20, judge);
+    bus.deliver(json!({ "configs": { "batchMaxSize": 1 } }), 10_000, 1, usize::MAX).await;
+    assert!(bus.calls().len() < 11_000 && bus.calls().last().unwrap().at < 27_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stray_entries_that_fail_or_are_throttled_do_not_slow_the_rest() {
+    for code in [Code::BusError, Code::Throttled] {
+        let mut random = fastrand::Rng::with_seed(1);
+        let bus = Scripted::new(20, move |_, events| {
+            Ok(events.iter().map(|_| (random.u8(..20) == 0).then_some(code)).collect())
+        });
+        bus.deliver(json!({}), 60_000, 1, usize::MAX).await;
+        let early: usize = bus.calls().iter().filter(|call| call.at < 3000).map(|call| call.accepted.len()).sum();
+        assert!(early > 30_000, "{code:?}: {early}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn max_calls_per_second_is_a_ceiling_under_which_calls_are_full() {
-    let calls = deliver(json!({ "maxCallsPerSecond": 50 }), 2000, usize::MAX, |_| None).await;
+    let bus = Scripted::accepting(0);
+    bus.deliver(json!({ "configs": { "maxCallsPerSecond": 50 } }), 2000, 1, usize::MAX).await;
+    let calls = bus.times_and_sizes();
     assert_eq!(calls.len(), 200);
     assert!(calls.windows(51).all(|window| (990..1010).contains(&(window[50].0 - window[0].0))), "{calls:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn where_a_policy_denies_some_kinds_the_rest_flow_and_each_clears_by_itself() {
+    let allowed_from = |event: &usize| [0, 60, 30][event % 3];
+    let bus = Scripted::new(20, move |now, events| match events.iter().all(|one| now.as_secs() >= allowed_from(one)) {
+        true => Ok(vec![None; events.len()]),
+        false => Err(Code::AccessDenied),
+    });
+    assert!(bus.deliver(json!({}), 3000, 3, usize::MAX).await.is_empty());
+
+    assert_eq!(bus.accepted().len(), 3000);
+    for call in bus.calls() {
+        assert!(call.accepted.iter().all(|event| (call.at / 1000) as u64 <= allowed_from(event) + 3), "{call:?}");
+    }
+    assert!(bus.calls().iter().filter(|call| (1000..30_000).contains(&call.at)).count() < 40, "one trial a second");
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_order_each_lane_fills_calls_of_its_own() {
+    let bus = Scripted::accepting(20);
+    bus.deliver(json!({ "retainKeyOrdering": true, "configs": { "batchMaxTimeMs": 5000 } }), 4000, 4, usize::MAX).await;
+    let accepted_early: usize = bus.calls().iter().filter(|call| call.at < 2200).map(|call| call.accepted.len()).sum();
+    assert!(accepted_early > 3950, "{accepted_early}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_order_a_lane_has_one_call_in_flight_and_each_starts_at_its_oldest_unsent_event() {
+    const COUNT: usize = 400;
+    let is_bad = |event: &usize| event % 53 == 7;
+    for seed in 0..40 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (keys, by_key) = (random.choice([1, 3, 50]).unwrap(), random.bool());
+        let faults = [Code::BusError, Code::Throttled, Code::AccessDenied];
+        let bus = Scripted::new(20, move |_, events| match random.usize(..20) {
+            _ if events.iter().any(is_bad) => Err(Code::EventRefused),
+            fault @ 0..3 => Err(faults[fault]),
+            _ => Ok(events.iter().map(|_| faults.get(random.usize(..40)).copied()).collect()),
+        });
+        let settings = json!({ "retainKeyOrdering": by_key, "retainOrdering": !by_key });
+        let mut rejected = bus.deliver(settings, COUNT, keys, usize::MAX).await;
+        rejected.sort_unstable();
+        assert_eq!(rejected, Vec::from_iter((0..COUNT).filter(is_bad)));
+
+        let lane = |event: &usize| if by_key { event % keys } else { 0 };
+        let (mut unsent, mut last_call) = (Vec::from_iter((0..COUNT).filter(|one| !is_bad(one))), HashMap::new());
+        for call in bus.calls() {
+            for own in call.events.iter().map(lane).collect::<HashSet<_>>() {
+                assert!(last_call.insert(own, call.at).is_none_or(|last| call.at >= last + 20), "{seed}: {call:?}");
+                let sent = call.events.iter().filter(|event| lane(event) == own && !is_bad(event));
+                let due = unsent.iter().filter(|event| lane(event) == own);
+                assert!(sent.zip(due).all(|(sent, due)| sent == due), "{seed}: {call:?}");
+            }
+            unsent.retain(|event| !call.accepted.contains(event));
+        }
+        assert_eq!((unsent.len(), bus.accepted().len()), (0, COUNT - rejected.len()));
+    }
 }

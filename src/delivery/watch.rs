@@ -1,37 +1,85 @@
 //! Keeping events back from a bus that does not exist, since EventBridge would accept them and drop them.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::{sync::watch, time::sleep};
 
 use crate::{
     backoff::Backoff,
-    failure::Code,
+    failure::{Code, Failure},
     observe::{Observer, Occurrence, Status},
     target::Target,
 };
 
 const INTERVAL: Duration = Duration::from_secs(30);
 
+/// The first and the last of some publish times.
+#[derive(Clone, Copy)]
+pub struct Span(u64, u64);
+
+impl Span {
+    pub fn of(times: impl Iterator<Item = u64>) -> Option<Self> {
+        times.map(|time| Self(time, time)).reduce(Self::join)
+    }
+
+    fn join(self, other: Self) -> Self {
+        Self(self.0.min(other.0), self.1.max(other.1))
+    }
+}
+
+/// The messages of every call that was in flight since the bus was last seen.
+#[derive(Default)]
+pub struct Unconfirmed(Mutex<Option<Span>>);
+
+impl Unconfirmed {
+    pub fn record(&self, span: Span) {
+        let mut all = self.0.lock();
+        *all = Some(all.map_or(span, |all| all.join(span)));
+    }
+
+    fn take(&self) -> Option<Span> {
+        self.0.lock().take()
+    }
+}
+
+/// Whether a probe failed because the sink may not ask. The least policy that users grant has PutEvents alone.
+fn is_unknowable(failure: &Failure) -> bool {
+    matches!(failure.code, Code::AccessDenied | Code::EventRefused | Code::CallRefused)
+}
+
 /// Says through `open` whether calls may be made. It never returns.
-pub async fn watch_bus(target: &impl Target, open: watch::Sender<bool>, mut status: Status, observer: Arc<Observer>) {
+pub async fn watch_bus(
+    target: &impl Target,
+    open: watch::Sender<bool>,
+    unconfirmed: &Unconfirmed,
+    mut status: Status,
+    observer: &Observer,
+) {
     let (mut backoff, mut warned) = (Backoff::default(), false);
     loop {
-        let obstacle = match target.probe().await {
+        let (was_open, sent_before) = (*open.borrow(), unconfirmed.take());
+        let probe = target.probe().await;
+        if let (Err(_), Some(span), true) = (&probe, sent_before, was_open) {
+            unconfirmed.record(span);
+        }
+        let obstacle = match probe {
             Ok(()) => None,
-            // The least policy that users grant has PutEvents alone.
-            Err(failure) if matches!(failure.code, Code::AccessDenied | Code::EventRefused | Code::CallRefused) => {
+            Err(failure) if is_unknowable(&failure) => {
                 if !std::mem::replace(&mut warned, true) {
                     observer.note(Occurrence::BusUnchecked(&failure));
                 }
                 None
             }
             // Any other failure says nothing about the bus, which stays as it was last known.
-            Err(failure) => Some(failure).filter(|failure| failure.code == Code::BusMissing || !*open.borrow()),
+            Err(failure) => Some(failure).filter(|failure| failure.code == Code::BusMissing || !was_open),
         };
         open.send_replace(obstacle.is_none());
         if let Some(failure) = obstacle {
             status.block(&failure);
+            if let Some(Span(first, last)) = unconfirmed.take().filter(|_| was_open) {
+                observer.note(Occurrence::BusVanished { first, last });
+            }
             sleep(backoff.next_wait()).await;
         } else {
             status.clear();

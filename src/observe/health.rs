@@ -64,9 +64,13 @@ impl Status {
 
     pub fn block(&mut self, failure: &Failure) {
         if self.blocked_by.replace(failure.code) != Some(failure.code) {
-            self.obstruct(&format!("{failure}. {}", failure.code.hint()));
+            self.obstruct(&failure.with_hint());
             self.observer.note(Occurrence::Blocked { service: &self.service, failure });
         }
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.blocked_by.is_some()
     }
 
     pub fn clear(&mut self) {

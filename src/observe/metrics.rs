@@ -53,6 +53,10 @@ impl Metrics {
         Self { registry, ..metrics }
     }
 
+    pub fn received_and_written(&self) -> (u64, u64) {
+        (self.received.get(), self.written.get())
+    }
+
     /// In the OpenMetrics text format.
     pub fn render(&self, buffered_bytes: usize) -> String {
         self.buffered.set(buffered_bytes as i64);

@@ -6,7 +6,7 @@ mod metrics;
 
 use std::time::Duration;
 
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use self::{health::Health, log::Limiter};
 pub use self::{
@@ -14,7 +14,11 @@ pub use self::{
     log::start_logging,
     metrics::{Identity, Metrics},
 };
-use crate::{failure::Failure, message::Message, topic::Topic};
+use crate::{
+    failure::{Class, Failure},
+    message::{Message, rfc3339},
+    topic::Topic,
+};
 
 pub enum Occurrence<'a> {
     Received,
@@ -37,8 +41,18 @@ pub enum Occurrence<'a> {
         message: &'a Message,
         failure: &'a Failure,
     },
+    /// A replay or a redrive passes over a message.
+    NotSent {
+        message: &'a Message,
+        failure: &'a Failure,
+    },
     /// The bus may be missing without the sink knowing.
     BusUnchecked(&'a Failure),
+    /// Events were sent since the bus was last seen. These are their messages' first and last publish times.
+    BusVanished {
+        first: u64,
+        last: u64,
+    },
     Blocked {
         service: &'a str,
         failure: &'a Failure,
@@ -94,7 +108,10 @@ impl Observer {
             }
             Occurrence::Resending(failure) => {
                 self.metrics.resends.count(failure.code);
-                warn_of!(self, failure, "an event will be sent again");
+                // What is blocked is logged once, as that.
+                if failure.code.class() != Class::Blocked {
+                    warn_of!(self, failure, "an event will be sent again");
+                }
             }
             Occurrence::RetriesSpent { message, failure, pause } => {
                 warn_of_message!(self, failure, message, "an event has spent its retries, and will start another round", after = ?pause)
@@ -107,10 +124,18 @@ impl Observer {
                 self.metrics.held.count(failure.code);
                 warn_of_message!(self, failure, message, "a rejected message is left unacked");
             }
+            Occurrence::NotSent { message, failure } => {
+                warn_of_message!(self, failure, message, "a message was not sent")
+            }
             Occurrence::BusUnchecked(failure) => warn!(
                 reason = &*failure.reason,
                 hint = "Allow events:DescribeEventBus on the bus.",
                 "cannot tell whether the bus exists, and EventBridge drops events for a missing bus without an error"
+            ),
+            Occurrence::BusVanished { first, last } => error!(
+                replay = format!("replay --from {} --to {}", rfc3339(first), rfc3339(last + 1)),
+                hint = "Create the bus again, and run this command with the sink's settings.",
+                "the bus has vanished, and EventBridge may have dropped the events that were sent since it was last seen"
             ),
             Occurrence::Blocked { service, failure } => warn_of!(self, failure, "blocked", service),
             Occurrence::Recovered { service } => {

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use pulsar::proto::MessageIdData;
 use tokio::sync::mpsc;
 
+use super::connection::Tenure;
 use crate::{message::Position, receipt::Unsettled};
 
 /// One bit for each message, set while it is unsettled: the form of Pulsar's `ack_set`.
@@ -46,11 +47,12 @@ struct State {
     slots: usize,
     unsettled: Slots,
     any_settled: bool,
+    tenure: Option<Tenure>,
 }
 
 impl Ack {
     pub fn new(positions: Vec<Position>, slots: usize, unsettled: Slots, acks: &Acks) -> Arc<Self> {
-        let state = State { positions, slots, unsettled, any_settled: false };
+        let state = State { positions, slots, unsettled, any_settled: false, tenure: None };
         Arc::new(Self { state: Mutex::new(state), acks: acks.clone() })
     }
 
@@ -70,6 +72,11 @@ impl Ack {
         slot
     }
 
+    /// An entry that needs no ack is ours for good.
+    pub fn expect_within(&self, tenure: Option<Tenure>) {
+        self.state.lock().tenure = tenure.filter(|_| self.acks.is_some());
+    }
+
     pub fn positions(&self) -> Vec<Position> {
         self.state.lock().positions.clone()
     }
@@ -80,6 +87,10 @@ impl Unsettled for Ack {
         let mut state = self.state.lock();
         state.unsettled.0[slot / 64] &= !(1 << (slot % 64));
         state.any_settled = true;
+    }
+
+    fn is_taken_back(&self) -> bool {
+        self.state.lock().tenure.as_ref().is_some_and(|tenure| tenure.strong_count() == 0)
     }
 }
 

@@ -15,6 +15,7 @@ use super::{
     Access, Error, ServiceUrl,
     connection::{Address, Connection},
     frame::command,
+    reader::{ALL_TIME, Extent},
 };
 use crate::{
     budget::Budget,
@@ -86,6 +87,16 @@ impl Client {
         self.ask(&self.service().await?, build).await
     }
 
+    /// The host of the service URL that took our credentials.
+    pub async fn connect(&self) -> Result<String, Error> {
+        Ok(self.service().await?.socket)
+    }
+
+    /// Reaches the broker that serves a topic, or would serve it. This creates nothing.
+    pub async fn reach(&self, topic: &Topic) -> Result<(), Error> {
+        self.owner(&Partition::named(topic.clone()), Lane::Control).await.map(drop)
+    }
+
     /// A connection to the broker that serves a partition.
     pub(super) async fn owner(&self, partition: &Partition, lane: Lane) -> Result<Arc<Connection>, Error> {
         let (mut address, mut authoritative) = (self.service().await?, None);
@@ -127,6 +138,31 @@ impl Client {
         Ok(topic.partitions(answer.partitions()))
     }
 
+    /// Those of a topic's partitions that have been used. This creates nothing.
+    pub async fn used_partitions(&self, topic: &Topic) -> Result<Vec<Partition>, Error> {
+        match self.partitions_in(&topic.namespace()).await {
+            // A role that is granted the topic alone may not list its namespace.
+            Err(Error::Refused { code: ServerError::AuthorizationError, .. }) => {}
+            listed => return Ok(listed?.into_iter().filter(|partition| partition.belongs_to(topic)).collect()),
+        }
+        let mut found = Vec::new();
+        for partition in topic.partitions(0).into_iter().chain((0..).map(|index| topic.partition(index))) {
+            match Extent::of_time(self, &partition, ALL_TIME).await {
+                Ok((_, attachment, _)) => drop(attachment.close()),
+                Err(Error::Refused { code: ServerError::AuthorizationError, message }) => {
+                    return Err(Error::refused(ServerError::AuthorizationError, &message));
+                }
+                Err(Error::Refused { .. }) if partition.name == *topic => continue,
+                Err(Error::Refused { code: ServerError::TopicNotFound, .. }) => break,
+                Err(error) => return Err(error),
+            }
+            if found.push_mut(partition).name == *topic {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
     /// The partitions of a namespace's persistent topics that have been used. This creates nothing.
     pub async fn partitions_in(&self, namespace: &str) -> Result<Vec<Partition>, Error> {
         let question = |request_id| {
@@ -140,10 +176,10 @@ impl Client {
         Ok(answer.topics.iter().filter_map(|name| name.parse().ok()).map(Partition::named).collect())
     }
 
-    /// `None` if the broker says that there is no such schema, as opposed to failing to say.
-    pub async fn schema(&self, topic: &Topic, version: u64) -> Result<Option<Schema>, Error> {
+    /// With no version, the latest. `None` if the broker says that there is no such schema, as opposed to failing to say.
+    pub async fn schema(&self, topic: &Topic, version: Option<u64>) -> Result<Option<Schema>, Error> {
         let question = |request_id| {
-            let schema_version = Some(version.to_be_bytes().into());
+            let schema_version = version.map(|version| version.to_be_bytes().into());
             command!(GetSchema, get_schema: CommandGetSchema { request_id, topic: topic.to_string(), schema_version })
         };
         let answer = match self.ask_service(question).await {

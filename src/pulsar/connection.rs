@@ -5,7 +5,7 @@ use std::{
     io,
     pin::pin,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -44,9 +44,12 @@ pub struct Address {
     pub behind_proxy: Option<String>,
 }
 
+/// Lives for as long as the broker leaves a consumer the entries that it has sent.
+pub type Tenure = Weak<()>;
+
 /// What the broker sends to one consumer or producer.
 pub enum Incoming {
-    Entry { command: CommandMessage, payload: Bytes, memory: Charge },
+    Entry { command: CommandMessage, payload: Bytes, memory: Charge, tenure: Tenure },
     Stored { sequence_id: u64, outcome: Result<(), Error> },
 }
 
@@ -72,6 +75,7 @@ struct Routes {
 
 struct Listener {
     inbox: mpsc::UnboundedSender<Incoming>,
+    tenure: Arc<()>,
     _detached: tokio_util::sync::DropGuard,
 }
 
@@ -119,7 +123,7 @@ impl Connection {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (inbox, receiver) = mpsc::unbounded_channel();
         let detached = CancellationToken::new();
-        let listener = Listener { inbox, _detached: detached.clone().drop_guard() };
+        let listener = Listener { inbox, tenure: Arc::default(), _detached: detached.clone().drop_guard() };
         if let Ok(routes) = &mut *self.shared.routes.lock() {
             routes.listeners.insert(id, listener);
         }
@@ -212,7 +216,7 @@ impl Shared {
             let command = frame::take_command(&mut payload)?;
             let reply = match *command {
                 BaseCommand { ping: Some(_), .. } => Some(frame::encode(command!(Pong, pong: CommandPong {}), None)),
-                BaseCommand { auth_challenge: Some(_), .. } => Some(renew_credentials(access)?),
+                BaseCommand { auth_challenge: Some(_), .. } => Some(renew_credentials(access).await?),
                 _ => None,
             };
             if let Some(reply) = reply {
@@ -227,7 +231,12 @@ impl Shared {
 impl Routes {
     fn dispatch(&mut self, mut command: Box<BaseCommand>, payload: Bytes, memory: Charge) {
         if let Some(command) = command.message.take() {
-            self.tell(command.consumer_id, Incoming::Entry { command, payload, memory });
+            if let Some(Listener { inbox, tenure, .. }) = self.listeners.get(&command.consumer_id) {
+                // A consumer that is draining has closed its inbox, and its entries are left to be redelivered.
+                let _ = inbox.send(Incoming::Entry { command, payload, memory, tenure: Arc::downgrade(tenure) });
+            }
+        } else if let Some(change) = command.active_consumer_change.take_if(|change| !change.is_active()) {
+            self.listeners.entry(change.consumer_id).and_modify(|listener| listener.tenure = Arc::default());
         } else if let Some(receipt) = &command.send_receipt {
             self.tell(receipt.producer_id, Incoming::Stored { sequence_id: receipt.sequence_id, outcome: Ok(()) });
         } else if let Some(error) = &command.send_error {
@@ -242,7 +251,6 @@ impl Routes {
         }
     }
 
-    /// A consumer that is draining has closed its inbox, and its entries are left to be redelivered.
     fn tell(&self, listener: u64, incoming: Incoming) {
         if let Some(listener) = self.listeners.get(&listener) {
             let _ = listener.inbox.send(incoming);
@@ -263,6 +271,7 @@ fn answered_request(command: &BaseCommand) -> Option<u64> {
         BaseCommand { partition_metadata_response: Some(answer), .. } => Some(answer.request_id),
         BaseCommand { get_topics_of_namespace_response: Some(answer), .. } => Some(answer.request_id),
         BaseCommand { get_last_message_id_response: Some(answer), .. } => Some(answer.request_id),
+        BaseCommand { consumer_stats_response: Some(answer), .. } => Some(answer.request_id),
         _ => None,
     }
 }

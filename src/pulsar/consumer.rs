@@ -1,6 +1,6 @@
 //! Reading one partition's entries, within the permits given to the broker.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
 use pulsar::proto::*;
 use tokio::{
@@ -8,7 +8,6 @@ use tokio::{
     time::{Interval, MissedTickBehavior, interval},
 };
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
 
 use super::{
     Client, Error, Messages, Subscription,
@@ -17,6 +16,7 @@ use super::{
     connection::Incoming,
     entry::Entry,
     frame::command,
+    reader::Extent,
     subscription::{Attachment, Inbox, Keeper},
 };
 use crate::{
@@ -29,8 +29,6 @@ use crate::{
 
 /// How many messages the broker may send ahead.
 const PERMITS: usize = 1000;
-/// A reader whose last entry is one that the broker withholds, such as a transaction's marker, ends after this silence.
-const READER_IDLE_TICKS: u32 = 5;
 
 pub struct Consumer {
     partition: Arc<Partition>,
@@ -47,11 +45,7 @@ pub struct Consumer {
 enum Mode {
     AtLeastOnce,
     AtMostOnce,
-    /// Acks nothing, and ends at `last`, which is `None` once it has been read.
-    Reader {
-        last: Option<Position>,
-        idle_ticks: u32,
-    },
+    Reader(Extent),
 }
 
 struct Current {
@@ -77,36 +71,51 @@ impl Consumer {
         status: Status,
         tasks: &Tasks,
     ) -> Self {
-        let (attachments, attached) = mpsc::unbounded_channel();
-        let (sender, acks) = mpsc::unbounded_channel();
         let mode = if subscription.acks_first { Mode::AtMostOnce } else { Mode::AtLeastOnce };
-        let keeper = Keeper { client: client.clone(), partition: partition.clone(), subscription, attachments, acks };
-        tasks.spawn_to_the_end(keeper.run(status));
-        Self::new(partition, attached, chunk_budget, Some(sender), mode)
+        let (consumer, keeper) = Self::kept(client, partition, subscription.into(), chunk_budget, mode);
+        tasks.spawn_to_the_end(keeper.run(status, None));
+        consumer
     }
 
-    /// Reads what the partition holds now, with no subscription that outlasts the consumer.
-    pub async fn read(client: &Client, partition: &Arc<Partition>, chunk_budget: &Arc<Budget>) -> Result<Self, Error> {
-        let before_the_first = Position { ledger: u64::MAX, entry: u64::MAX };
-        let subscribe = CommandSubscribe {
-            subscription: format!("{}-{:016x}", env!("CARGO_PKG_NAME"), fastrand::u64(..)),
-            durable: Some(false),
-            force_topic_creation: Some(false),
-            start_message_id: Some(before_the_first.into()),
-            ..Default::default()
-        };
-        let (attachment, inbox) = Attachment::new(client, partition, subscribe).await?;
-        let consumer_id = attachment.consumer_id;
-        let answer = attachment.connection.request(|request_id| {
-            command!(GetLastMessageId, get_last_message_id: CommandGetLastMessageId { consumer_id, request_id })
-        });
-        let last = Position::from(&answer.await?.get_last_message_id_response.unwrap_or_default().last_message_id);
+    /// Reads what is unacked in a subscription now. Its messages can be acked after the end.
+    pub async fn read_backlog(
+        client: &Arc<Client>,
+        partition: &Arc<Partition>,
+        subscription: &str,
+        chunk_budget: &Arc<Budget>,
+        status: Status,
+        tasks: &Tasks,
+    ) -> Result<Self, Error> {
+        let (extent, subscribe, attachment, inbox) = Extent::of_backlog(client, partition, subscription).await?;
+        let (consumer, keeper) = Self::kept(client, partition, subscribe, chunk_budget, Mode::Reader(extent));
+        tasks.spawn_to_the_end(keeper.run(status, Some((attachment, inbox))));
+        Ok(consumer)
+    }
 
+    /// Reads what the partition holds now of the messages published then, and acks nothing.
+    pub async fn read(
+        client: &Client,
+        partition: &Arc<Partition>,
+        published: Range<u64>,
+        chunk_budget: &Arc<Budget>,
+    ) -> Result<Self, Error> {
+        let (extent, attachment, inbox) = Extent::of_time(client, partition, published).await?;
         let (attachments, attached) = mpsc::unbounded_channel();
         let _ = attachments.send((attachment, inbox));
-        // An empty partition has no last entry.
-        let last = Some(last).filter(|last| last.entry != u64::MAX);
-        Ok(Self::new(partition, attached, chunk_budget, None, Mode::Reader { last, idle_ticks: 0 }))
+        Ok(Self::new(partition, attached, chunk_budget, None, Mode::Reader(extent)))
+    }
+
+    fn kept(
+        client: &Arc<Client>,
+        partition: &Arc<Partition>,
+        subscribe: CommandSubscribe,
+        chunk_budget: &Arc<Budget>,
+        mode: Mode,
+    ) -> (Self, Keeper) {
+        let (attachments, attached) = mpsc::unbounded_channel();
+        let (sender, acks) = mpsc::unbounded_channel();
+        let keeper = Keeper { client: client.clone(), partition: partition.clone(), subscribe, attachments, acks };
+        (Self::new(partition, attached, chunk_budget, Some(sender), mode), keeper)
     }
 
     fn new(
@@ -149,14 +158,10 @@ impl Consumer {
                 return Ok(None);
             }
             if self.current.is_some() {
-                match self.mode {
-                    Mode::Reader { last: None, .. } => return Ok(None),
-                    Mode::Reader { idle_ticks: READER_IDLE_TICKS.., .. } => {
-                        warn!(topic = &**self.partition.name.name(), "the broker fell silent before the last entry");
-                        return Ok(None);
-                    }
-                    _ => self.receive(stop).await?,
+                if matches!(&self.mode, Mode::Reader(extent) if extent.has_ended(&self.partition)) {
+                    return Ok(None);
                 }
+                self.receive(stop).await?;
             } else if let Some((attachment, inbox)) = stop.run_until_cancelled(self.attachments.recv()).await.flatten()
             {
                 let chunks = Chunks::new(self.chunk_budget.clone(), self.acks.clone());
@@ -171,7 +176,7 @@ impl Consumer {
     /// Waits for something to happen to the current attachment. It may add to `ready`.
     async fn receive(&mut self, stop: &CancellationToken) -> Result<(), Error> {
         let Some(current) = &mut self.current else { return Ok(()) };
-        let is_reader = matches!(self.mode, Mode::Reader { .. });
+        let is_reader = matches!(self.mode, Mode::Reader(_));
         // Entries that are acked first share the wait for the receipt. Others stay in the inbox until their turn.
         let most = if matches!(self.mode, Mode::AtMostOnce) { PERMITS } else { 1 };
         let mut arrived = Vec::new();
@@ -179,7 +184,7 @@ impl Consumer {
             biased;
             _ = self.ticks.tick(), if is_reader || !current.chunks.is_empty() => match &mut self.mode {
                 // A reader that asked for chunks again would get the whole partition again.
-                Mode::Reader { idle_ticks, .. } => *idle_ticks += 1,
+                Mode::Reader(extent) => extent.idle_ticks += 1,
                 _ => {
                     let again = current.chunks.tick(current.inbox.is_empty(), &mut self.ready);
                     current.ask_again(again);
@@ -196,13 +201,17 @@ impl Consumer {
         }
 
         for incoming in arrived {
-            let Incoming::Entry { command, payload, memory } = incoming else { continue };
-            let entry = Entry::parse(&command, payload, memory);
+            let Incoming::Entry { command, payload, memory, tenure } = incoming else { continue };
+            let mut entry = Entry::parse(&command, payload, memory);
             current.used_permits += entry.permits;
-            if let Mode::Reader { last, idle_ticks } = &mut self.mode {
-                (*last, *idle_ticks) = (last.filter(|&last| entry.position < last), 0);
+            let is_wanted = match &mut self.mode {
+                Mode::Reader(extent) => extent.admits(&entry),
+                _ => tenure.strong_count() > 0,
+            };
+            if is_wanted {
+                entry.tenure = Some(tenure);
+                current.chunks.push(entry, &mut self.ready);
             }
-            current.chunks.push(entry, &mut self.ready);
         }
         current.renew_permits();
         if matches!(self.mode, Mode::AtMostOnce) && !current.ack_first(&self.ready).await {
@@ -215,7 +224,8 @@ impl Consumer {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        if let (Mode::Reader { .. }, Some(current)) = (&self.mode, &self.current) {
+        // Where there are acks, their keeper closes it.
+        if let (None, Some(current)) = (&self.acks, &self.current) {
             drop(current.attachment.close());
         }
     }

@@ -9,6 +9,7 @@ use pulsar::proto::{CommandMessage, KeyValue, MessageMetadata, SingleMessageMeta
 use super::{
     ack::{Ack, Acks, Slots},
     compression::decompress,
+    connection::Tenure,
     frame::{take_checksum, take_sized},
 };
 use crate::{
@@ -35,6 +36,7 @@ pub struct Entry {
     /// For chunks, the ack that all of a message's share, and this one's slot in it.
     pub chunk_ack: Option<(Arc<Ack>, usize)>,
     pub memory: Option<Arc<Charge>>,
+    pub tenure: Option<Tenure>,
 }
 
 /// The two numbers that can still be read from metadata whose text is not UTF-8, as some clients' keys are not.
@@ -89,6 +91,7 @@ impl Entry {
             permits,
             chunk_ack: None,
             memory: Some(memory.into()),
+            tenure: None,
         }
     }
 
@@ -172,12 +175,13 @@ impl Entry {
     pub fn unpack(self, partition: &Arc<Partition>, acks: &Acks, memory: Charge) -> Messages {
         let plain = self.plain_data().map_err(|fault| (fault, self.packing()));
         let schema_version = self.schema_version();
-        let Self { position, first_chunk, mut metadata, data, open, chunk_ack, .. } = self;
+        let Self { position, first_chunk, mut metadata, data, open, chunk_ack, tenure, .. } = self;
         let batch_size = metadata.num_messages_in_batch.filter(|_| plain.is_ok()).map(|count| count as usize);
         let (ack, slot) = chunk_ack.unwrap_or_else(|| match batch_size {
             Some(count) => (Ack::new(vec![position], count, open.clone(), acks), 0),
             None => (Ack::whole(vec![position], acks), 0),
         });
+        ack.expect_within(tenure);
         let envelope = Arc::new(Envelope {
             partition: partition.clone(),
             position,

@@ -1,6 +1,6 @@
 //! Opening a socket: TCP, TLS and authentication.
 
-use std::{io, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use pulsar::proto::*;
@@ -32,13 +32,14 @@ pub async fn within<T>(limit: Duration, step: impl Future<Output = io::Result<T>
 }
 
 pub async fn handshake(address: &Address, access: &Access) -> Result<(Reader, Writer, CommandConnected), Error> {
-    let tls = access.connector().map_err(Error::Insecure)?;
-    let (method, auth_data) = access.credentials.present().map_err(Error::Insecure)?.unzip();
+    let tls = access.service.tls.then(|| access.tls.config()).transpose().map_err(Error::Insecure)?;
+    let tls = tls.map(|config| Arc::new(config).into());
+    let AuthData { auth_method_name, auth_data } = present(access).await.map_err(Error::Insecure)?;
     let connect = CommandConnect {
         client_version: concat!(env!("CARGO_PKG_NAME"), "-", env!("CARGO_PKG_VERSION")).into(),
         protocol_version: Some(ProtocolVersion::V19.into()),
         proxy_to_broker_url: address.behind_proxy.clone(),
-        auth_method_name: method.map(String::from),
+        auth_method_name,
         auth_data,
         // Without this, the broker drops the connection when a token expires.
         feature_flags: Some(FeatureFlags { supports_auth_refresh: Some(true), ..Default::default() }),
@@ -79,10 +80,14 @@ async fn open(socket: &str, tls: Option<TlsConnector>) -> io::Result<(Reader, Wr
     Ok((BufReader::with_capacity(64 << 10, reader), writer))
 }
 
+async fn present(access: &Access) -> Result<AuthData, String> {
+    let (method, data) = access.credentials.present(access.tls.trust_store.as_deref()).await?.unzip();
+    Ok(AuthData { auth_method_name: method.map(String::from), auth_data: data.map(String::into_bytes) })
+}
+
 /// The answer to a broker that finds our credentials expired.
-pub fn renew_credentials(access: &Access) -> io::Result<Bytes> {
-    let (method, auth_data) = access.credentials.present().map_err(io::Error::other)?.unzip();
-    let response = Some(AuthData { auth_method_name: method.map(String::from), auth_data });
+pub async fn renew_credentials(access: &Access) -> io::Result<Bytes> {
+    let response = Some(present(access).await.map_err(io::Error::other)?);
     debug!("renewing the credentials for the broker");
     let answer =
         CommandAuthResponse { response, protocol_version: Some(ProtocolVersion::V19.into()), client_version: None };

@@ -7,20 +7,25 @@ mod client;
 mod compression;
 mod connection;
 mod consumer;
+mod credentials;
 mod entry;
 mod frame;
 mod handshake;
+mod oauth2;
 mod producer;
+mod reader;
 mod subscription;
 
 use pulsar::proto::ServerError;
 
 pub use self::{
-    access::{Access, Credentials, ServiceUrl},
+    access::{Access, ServiceUrl},
     client::Client,
     consumer::{Consumer, Fetched},
+    credentials::Credentials,
     entry::{Messages, Unpacked},
     producer::Producer,
+    reader::ALL_TIME,
     subscription::Subscription,
 };
 use crate::failure::{Code, Failure};
@@ -48,6 +53,7 @@ impl Error {
             Self::Insecure(_) | Self::Refused { code: ServerError::AuthenticationError, .. } => {
                 Code::BrokerHandshake.because(self)
             }
+            Self::Refused { code: ServerError::ConsumerBusy, .. } => Code::SubscriptionBusy.because(self),
             Self::Refused { .. } => refusal.because(self),
         }
     }

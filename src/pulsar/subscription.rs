@@ -20,7 +20,7 @@ use super::{
     connection::{Connection, Incoming},
     frame::command,
 };
-use crate::{failure::Failure, observe::Status, topic::Partition};
+use crate::{failure::Failure, message::Order, observe::Status, topic::Partition};
 
 /// How long an ack waits for others to share its command.
 const ACK_LINGER: Duration = Duration::from_millis(10);
@@ -38,6 +38,27 @@ pub struct Subscription {
     pub creates_topic: bool,
     /// At most once.
     pub acks_first: bool,
+    pub order: Order,
+}
+
+impl From<Subscription> for CommandSubscribe {
+    fn from(Subscription { name, from_earliest, creates_topic, order, .. }: Subscription) -> Self {
+        let position = if from_earliest { InitialPosition::Earliest } else { InitialPosition::Latest };
+        let kind = match order {
+            Order::Any => SubType::Shared,
+            Order::ByPartition => SubType::Failover,
+            Order::ByKey => SubType::KeyShared,
+        };
+        Self {
+            subscription: name,
+            sub_type: kind.into(),
+            // A pod's name, which tells replicas apart in the broker's stats.
+            consumer_name: Some(std::env::var("HOSTNAME").unwrap_or(env!("CARGO_PKG_NAME").into())),
+            initial_position: Some(position.into()),
+            force_topic_creation: Some(creates_topic),
+            ..Default::default()
+        }
+    }
 }
 
 /// One consumer at the broker. It ends with its connection, or when the topic moves.
@@ -92,19 +113,23 @@ impl Attachment {
 pub struct Keeper {
     pub client: Arc<Client>,
     pub partition: Arc<Partition>,
-    pub subscription: Subscription,
+    pub subscribe: CommandSubscribe,
     pub attachments: mpsc::UnboundedSender<(Attachment, Inbox)>,
     pub acks: mpsc::UnboundedReceiver<Vec<MessageIdData>>,
 }
 
 impl Keeper {
-    pub async fn run(mut self, mut status: Status) {
+    pub async fn run(mut self, mut status: Status, mut attached: Option<(Attachment, Inbox)>) {
         let mut unconfirmed = VecDeque::new();
-        while let Some((attachment, inbox)) = self.attach(&mut status, &mut unconfirmed).await {
+        loop {
+            if attached.is_none() {
+                attached = self.attach(&mut status, &mut unconfirmed).await;
+            }
+            let Some((attachment, inbox)) = attached.take() else { return };
             status.clear();
             debug!(topic = &**self.partition.name.name(), "subscribed");
             // If the topic is deleted and made again, Latest would skip what is published before we are back.
-            self.subscription.from_earliest = true;
+            self.subscribe.initial_position = Some(InitialPosition::Earliest.into());
             match self.send_acks(&attachment, inbox, &mut unconfirmed).await {
                 Ok(()) => return drop(timeout(CLOSE_TIMEOUT, attachment.close()).await),
                 Err(error) => {
@@ -122,20 +147,9 @@ impl Keeper {
         status: &mut Status,
         unconfirmed: &mut VecDeque<MessageIdData>,
     ) -> Option<(Attachment, Inbox)> {
-        let position =
-            if self.subscription.from_earliest { InitialPosition::Earliest } else { InitialPosition::Latest };
-        let subscribe = CommandSubscribe {
-            subscription: self.subscription.name.clone(),
-            sub_type: SubType::Shared.into(),
-            // A pod's name, which tells replicas apart in the broker's stats.
-            consumer_name: Some(std::env::var("HOSTNAME").unwrap_or(env!("CARGO_PKG_NAME").into())),
-            initial_position: Some(position.into()),
-            force_topic_creation: Some(self.subscription.creates_topic),
-            ..Default::default()
-        };
         let deleted = CancellationToken::new();
         let mut attached = pin!(status.persist(|| async {
-            let attached = Attachment::new(&self.client, &self.partition, subscribe.clone()).await;
+            let attached = Attachment::new(&self.client, &self.partition, self.subscribe.clone()).await;
             if let Err(Error::Refused { code: ServerError::TopicNotFound, .. }) = attached {
                 deleted.cancel();
             }

@@ -54,19 +54,23 @@ fn join(section: &str, name: &str) -> String {
 fn section(members: &Map<String, Value>, schema: &Value, key: &str, faults: &mut Vec<Fault>) -> Map<String, Value> {
     let mut fitted = Map::new();
     for (name, value) in members {
-        match schema["properties"].get(name) {
+        match schema["properties"].get(name).or(schema.get("additionalProperties")) {
             Some(known) => {
                 fitted.extend(conform(value.clone(), known, &join(key, name), faults).map(|v| (name.clone(), v)))
             }
             None => {
-                // With its colon mistyped, a key takes in its value, which may be a secret.
-                let name = name.split([':', '=', ' ']).next().unwrap_or_default();
+                let name = without_value(name);
                 let fix = format!("is not a setting: did you mean {}?", nearest(key, name));
                 faults.push(Fault::new(&join(key, name), fix));
             }
         }
     }
     fitted
+}
+
+/// With its colon mistyped, a key takes in its value, which may be a secret.
+pub fn without_value(key: &str) -> &str {
+    key.split([':', '=', ' ']).next().unwrap_or_default()
 }
 
 /// The known key that is most like `name`, in any section: it may only be indented wrongly.

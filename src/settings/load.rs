@@ -5,21 +5,8 @@ use std::{fs, path::PathBuf};
 use config::{Case, Config, Environment, File, FileFormat, Source};
 use serde_json::{Map, Value};
 
-use super::{Fault, Settings, conform, validate};
+use super::{Fault, Settings, conform, java, validate};
 use crate::{decode::Descriptors, pulsar::Access};
-
-/// Keys that concern only the Java runtime.
-const UNUSED: [&str; 9] = [
-    "archive",
-    "autoAck",
-    "className",
-    "cleanupSubscription",
-    "logTopic",
-    "parallelism",
-    "resources",
-    "runtimeFlags",
-    "sinkType",
-];
 
 #[derive(Default)]
 pub struct Layers {
@@ -31,43 +18,41 @@ pub struct Layers {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    Run,
+    Send,
     /// Needs no bus.
-    Preview,
+    Read,
 }
 
 pub struct Loaded {
     pub settings: Settings,
     pub access: Access,
     pub descriptors: Descriptors,
-    pub unused_keys: Vec<&'static str>,
+    pub unused_keys: Vec<String>,
 }
 
 impl Layers {
     pub fn load(self, purpose: Purpose) -> Result<Loaded, Vec<Fault>> {
         let schema = conform::schema();
         let mut typed = self.merge(&schema).map_err(|fault| vec![fault])?;
-        let unused_keys = UNUSED.into_iter().filter(|key| typed.shift_remove(*key).is_some()).collect();
-
         let mut faults = Vec::new();
+        let unused_keys = java::sort_out(&mut typed, &mut faults);
+        java::apply_secrets(&mut typed, &self.environment, &mut faults);
         let fitted = conform::conform(typed.into(), &schema, "", &mut faults).unwrap_or_default();
         let settings: Settings = serde_json::from_value(fitted).expect("what conforms to the schema deserializes");
         let mut further = validate::faults(&settings, purpose);
-        let access = settings.pulsar.access().map_err(|fault| further.push(fault));
+        let access = settings.pulsar.access(&mut further);
         // A key that was dropped above is not missing as well.
         further.retain(|fault| faults.iter().all(|known| known.key != fault.key));
         faults.extend(further);
 
         let descriptors = read_descriptors(&settings).map_err(|fault| faults.push(fault));
-        match (access, descriptors) {
-            (Ok(access), Ok(descriptors)) if faults.is_empty() => {
-                Ok(Loaded { settings, access, descriptors, unused_keys })
-            }
+        match descriptors {
+            Ok(descriptors) if faults.is_empty() => Ok(Loaded { settings, access, descriptors, unused_keys }),
             _ => Err(faults),
         }
     }
 
-    fn merge(self, schema: &Value) -> Result<Map<String, Value>, Fault> {
+    fn merge(&self, schema: &Value) -> Result<Map<String, Value>, Fault> {
         let mut layers = Config::builder();
         if let Some(path) = &self.file {
             let fault = |why: &dyn std::fmt::Display| Fault::of("--sink-config-file", path.display().to_string(), why);
@@ -90,7 +75,8 @@ impl Layers {
         };
         let environment = Environment::with_prefix("SINK").prefix_separator("_").separator("__");
         let environment = environment.convert_case(Case::Camel).ignore_empty(true);
-        layers = layers.add_source(environment.source(Some(self.environment.into_iter().filter(is_ours).collect())));
+        layers =
+            layers.add_source(environment.source(Some(self.environment.iter().cloned().filter(is_ours).collect())));
 
         if self.flags.is_object() {
             let flags = crate::json::without_null_members(&self.flags.to_string());

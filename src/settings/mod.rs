@@ -1,12 +1,17 @@
 //! The settings: Pulsar IO's sink file, with sections of our own. `docs/settings.md` describes each key.
 
 mod conform;
+mod java;
 mod load;
 mod pulsar;
 mod target;
 mod validate;
 
-use std::{fmt, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::PathBuf,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,6 +23,7 @@ pub use self::{
 };
 use crate::{
     limits::MIB,
+    message::Order,
     topic::{Partition, Pattern, Topic},
 };
 
@@ -31,9 +37,12 @@ pub struct Settings {
     pub name: String,
     pub inputs: Vec<String>,
     pub topics_pattern: Option<String>,
+    pub input_specs: BTreeMap<String, InputSpec>,
     pub source_subscription_name: Option<String>,
     pub source_subscription_position: Option<SubscriptionPosition>,
     pub processing_guarantees: Guarantee,
+    pub retain_ordering: bool,
+    pub retain_key_ordering: bool,
     pub dead_letter_topic: Option<String>,
     pub on_rejected: OnRejected,
     /// Negative for no limit, as in Pulsar.
@@ -48,6 +57,12 @@ pub struct Settings {
     pub pulsar: PulsarSettings,
     pub admin: AdminSettings,
     pub configs: TargetSettings,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InputSpec {
+    pub regex_pattern: bool,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -86,9 +101,12 @@ impl Default for Settings {
             name: String::new(),
             inputs: Vec::new(),
             topics_pattern: None,
+            input_specs: BTreeMap::new(),
             source_subscription_name: None,
             source_subscription_position: None,
             processing_guarantees: Guarantee::AtleastOnce,
+            retain_ordering: false,
+            retain_key_ordering: false,
             dead_letter_topic: None,
             on_rejected: OnRejected::DeadLetter,
             max_message_retries: -1,
@@ -110,16 +128,40 @@ impl Default for AdminSettings {
 }
 
 impl Settings {
-    /// The inputs by their full names, once each.
-    pub fn topics(&self) -> Vec<Topic> {
-        let mut topics: Vec<Topic> = self.inputs.iter().filter_map(|input| input.parse().ok()).collect();
-        topics.sort();
-        topics.dedup();
-        topics
+    /// As they were typed. `pulsar-admin sinks get` lists a pattern in `inputs` too.
+    pub fn named_inputs(&self) -> impl Iterator<Item = &String> {
+        let is_named = |input: &&String| self.input_specs.get(*input).is_none_or(|spec| !spec.regex_pattern);
+        self.inputs.iter().chain(self.input_specs.keys().filter(|input| !self.inputs.contains(input))).filter(is_named)
     }
 
-    pub fn pattern(&self) -> Option<Pattern> {
-        self.topics_pattern.as_ref()?.parse().ok()
+    fn typed_patterns(&self) -> impl Iterator<Item = &String> {
+        let of_specs = self.input_specs.iter().filter(|(_, spec)| spec.regex_pattern).map(|(pattern, _)| pattern);
+        self.topics_pattern.iter().chain(of_specs)
+    }
+
+    /// The named inputs by their full names.
+    pub fn topics(&self) -> BTreeSet<Topic> {
+        self.named_inputs().filter_map(|input| input.parse().ok()).collect()
+    }
+
+    /// Once each.
+    pub fn patterns(&self) -> Vec<Pattern> {
+        let patterns = self.typed_patterns().filter_map(|pattern| pattern.parse::<Pattern>().ok());
+        patterns.map(|pattern| (pattern.name.clone(), pattern)).collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    /// With both set, partitions count, as in the Java runtime.
+    pub fn order(&self) -> Order {
+        match (self.retain_ordering, self.retain_key_ordering) {
+            (true, _) => Order::ByPartition,
+            (false, true) => Order::ByKey,
+            (false, false) => Order::Any,
+        }
+    }
+
+    pub fn dead_letter_topics(&self) -> BTreeSet<Topic> {
+        let inputs = self.topics().into_iter().chain(self.patterns().into_iter().map(|pattern| pattern.name));
+        inputs.map(|input| self.dead_letter_topic_of(&input)).collect()
     }
 
     /// Whether the dead letters of `from` go to `to`, or to one of its partitions.

@@ -5,8 +5,12 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Fault, target::Secret};
-use crate::pulsar::{Access, Credentials, ServiceUrl};
+use super::Fault;
+use crate::{
+    pulsar::{Access, Credentials, ServiceUrl},
+    secret::Secret,
+    tls::{Checks, Tls},
+};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -16,6 +20,10 @@ pub struct PulsarSettings {
     pub auth_plugin: Option<String>,
     pub auth_params: Option<Secret>,
     pub tls_trust_certs_file_path: Option<PathBuf>,
+    pub tls_certificate_file_path: Option<PathBuf>,
+    pub tls_key_file_path: Option<PathBuf>,
+    pub tls_enable_hostname_verification: bool,
+    pub tls_allow_insecure_connection: bool,
 }
 
 impl Default for PulsarSettings {
@@ -26,36 +34,65 @@ impl Default for PulsarSettings {
             auth_plugin: None,
             auth_params: None,
             tls_trust_certs_file_path: None,
+            tls_certificate_file_path: None,
+            tls_key_file_path: None,
+            tls_enable_hostname_verification: true,
+            tls_allow_insecure_connection: false,
         }
     }
 }
 
 impl PulsarSettings {
-    /// Also tries the files that it names.
-    pub(super) fn access(&self) -> Result<Access, Fault> {
-        let url = &self.service_url;
-        if url.contains('@') {
-            return Err(Fault::new("pulsar.serviceUrl", "holds a user or a password: put them in pulsar.authParams"));
+    /// Also tries the files that it names. It is of no use if there are faults.
+    pub(super) fn access(&self, faults: &mut Vec<Fault>) -> Access {
+        let credentials = self.credentials().map_err(|fault| faults.push(fault)).unwrap_or_default();
+        let tls = self.tls(&credentials, faults);
+        let has_certificates = tls.trust_store.is_some() || tls.identity.is_some();
+        let service = self.service(has_certificates).map_err(|fault| faults.push(fault)).unwrap_or_default();
+
+        let files =
+            [credentials.read_files().err(), (service.tls && has_certificates).then(|| tls.config().err()).flatten()];
+        let fault = |why| Fault::new("pulsar", format_args!("names a file that will not do: {why}"));
+        faults.extend(files.into_iter().flatten().map(fault));
+        Access { service, credentials, tls, listener_name: self.listener_name.clone() }
+    }
+
+    fn service(&self, has_certificates: bool) -> Result<ServiceUrl, Fault> {
+        let (key, url) = ("pulsar.serviceUrl", &self.service_url);
+        match ServiceUrl::parse(url) {
+            _ if url.contains('@') => Err(Fault::new(key, "holds a user or a password: put them in pulsar.authParams")),
+            None => Err(Fault::of(key, url, "write pulsar://HOST:PORT or pulsar+ssl://HOST:PORT")),
+            Some(service) if has_certificates && !service.tls => {
+                Err(Fault::of(key, url, "certificates are set, so write pulsar+ssl://HOST:PORT"))
+            }
+            Some(service) => Ok(service),
         }
-        let service = ServiceUrl::parse(url)
-            .ok_or_else(|| Fault::of("pulsar.serviceUrl", url, "write pulsar://HOST:PORT or pulsar+ssl://HOST:PORT"))?;
-        let (credentials, trust_store) = (self.credentials()?, self.tls_trust_certs_file_path.clone());
-        if !service.tls && (trust_store.is_some() || matches!(credentials, Credentials::Certificate { .. })) {
-            return Err(Fault::of("pulsar.serviceUrl", url, "certificates are set, so write pulsar+ssl://HOST:PORT"));
-        }
-        let access = Access { service, credentials, trust_store, listener_name: self.listener_name.clone() };
-        let files = access.connector().and(access.credentials.present());
-        files.map(|_| access).map_err(|why| Fault::new("pulsar", format_args!("names a file that will not do: {why}")))
     }
 
     fn credentials(&self) -> Result<Credentials, Fault> {
-        let plugins = "choose from AuthenticationToken, AuthenticationTls, AuthenticationBasic";
-        match (&self.auth_plugin, self.auth_params.as_ref().map(Secret::expose)) {
+        let plugins = format!("choose from {}", Credentials::PLUGINS);
+        match (&self.auth_plugin, self.auth_params.as_ref().map(Secret::as_typed)) {
             (None, None) => Ok(Credentials::None),
             (None, Some(_)) => Err(Fault::new("pulsar.authPlugin", format_args!("is not set: {plugins}"))),
             (Some(plugin), params) => Credentials::parse(plugin, params.unwrap_or_default())
                 .ok_or_else(|| Fault::of("pulsar.authPlugin", plugin, plugins))?
                 .map_err(|form| Fault::new("pulsar.authParams", format_args!("has the wrong form: write {form}"))),
         }
+    }
+
+    fn tls(&self, credentials: &Credentials, faults: &mut Vec<Fault>) -> Tls {
+        if self.tls_certificate_file_path.is_some() != self.tls_key_file_path.is_some() {
+            faults.push(Fault::new("pulsar.tlsCertificateFilePath", "and tlsKeyFilePath go together: set both"));
+        }
+        let identity = match credentials {
+            Credentials::Certificate { chain, key } => Some((chain.clone(), key.clone())),
+            _ => self.tls_certificate_file_path.clone().zip(self.tls_key_file_path.clone()),
+        };
+        let checks = match (self.tls_allow_insecure_connection, self.tls_enable_hostname_verification) {
+            (true, _) => Checks::None,
+            (false, false) => Checks::Issuer,
+            (false, true) => Checks::IssuerAndName,
+        };
+        Tls { trust_store: self.tls_trust_certs_file_path.clone(), identity, checks }
     }
 }

@@ -1,13 +1,12 @@
 //! The settings of a target: the Java sink's sixteen properties, and ours.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::DAY_MS;
+use crate::secret::Secret;
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TargetSettings {
     pub access_key_id: Option<Secret>,
@@ -84,21 +83,4 @@ pub enum MetadataField {
     ProducerName,
     Key,
     Properties,
-}
-
-/// Text that is never printed.
-#[derive(Deserialize, JsonSchema)]
-#[schemars(extend("writeOnly" = true))]
-pub struct Secret(String);
-
-impl Secret {
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("<secret>")
-    }
 }

@@ -8,7 +8,7 @@ fn load(file: &str, environment: &[(&str, &str)], flags: Value) -> Result<Loaded
     let path = harness::scratch(&format!("settings/{}", std::thread::current().name().unwrap())).join("sink.yaml");
     std::fs::write(&path, file).unwrap();
     let environment = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let loaded = Layers { file: Some(path), environment, flags }.load(Purpose::Run);
+    let loaded = Layers { file: Some(path), environment, flags }.load(Purpose::Send);
     loaded.map_err(|faults| faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))
 }
 
@@ -63,6 +63,33 @@ fn the_java_sinks_spellings_mean_what_they_did() {
     assert_eq!(configs.meta_data_field, [MetadataField::Key, MetadataField::Properties]);
     assert_eq!(settings.source_subscription_position, Some(SubscriptionPosition::Earliest));
     assert_eq!(unused_keys, ["archive", "resources"]);
+}
+
+#[test]
+fn input_specs_name_topics_and_patterns() {
+    let specs = "inputSpecs:\n  Refunds.EU:\n  'a.*': {isRegexPattern: true}\n  orders: {receiverQueueSize: 5, cryptoConfig: null}";
+    let Loaded { settings, unused_keys, .. } = load(&format!("{MINIMAL}{specs}"), &[], Value::Null).unwrap();
+    assert_eq!(settings.named_inputs().collect::<Vec<_>>(), ["orders", "Refunds.EU"]);
+    assert_eq!(settings.patterns()[0].name.to_string(), "persistent://public/default/a.*");
+    assert_eq!(unused_keys, ["inputSpecs.orders.receiverQueueSize"]);
+}
+
+#[test]
+fn keys_that_would_change_the_data_are_refused() {
+    let file = format!(
+        "{MINIMAL}transformFunction: builtin://x\ntopicToSerdeClassName: {{orders: X}}\n\
+         inputSpecs: {{orders: {{cryptoConfig: {{cryptoKeyReaderClassName: X}}, serdeClassName: X}}}}"
+    );
+    let faults = load(&file, &[], Value::Null).err().unwrap();
+    assert_eq!((faults.lines().count(), faults.matches("would change the data").count()), (4, 4), "{faults}");
+}
+
+#[test]
+fn secrets_beat_configs_and_come_from_variables_of_their_names() {
+    let file = format!("{MINIMAL}  accessKeyId: a\nsecrets: {{accessKeyId: b, secretAccessKey: {{path: p, key: k}}}}");
+    let configs = load(&file, &[("secretAccessKey", "c")], Value::Null).unwrap().settings.configs;
+    assert_eq!([configs.access_key_id, configs.secret_access_key].map(|key| key.unwrap().read().unwrap()), ["b", "c"]);
+    assert!(load(&file, &[], Value::Null).err().unwrap().contains("set the variable secretAccessKey"));
 }
 
 #[test]
@@ -121,6 +148,9 @@ fn no_fault_shows_a_secret() {
         "configs: {secretAccessKey 31337}",
         "configs: '{\"secretAccessKey\": \"31337\"}'",
         "secretAccessKey=31337",
+        "secrets: {secretAccessKey:31337}",
+        "secrets: secretAccessKey=31337",
+        r#"pulsar: {authPlugin: AuthenticationOAuth2, authParams: '{"issuerUrl": "http://a", "privateKey": "31337"}'}"#,
         "pulsar: {authPlugin: AuthenticationBasic, authParams: '31337'}",
         "pulsar: {authParams: {token: '31337'}}",
         "pulsar: {serviceUrl: 'pulsar://me:31337@broker'}",

@@ -54,13 +54,14 @@ fn check_sink(settings: &Settings, faults: &mut Vec<Fault>) {
 }
 
 fn check_topics(settings: &Settings, faults: &mut Vec<Fault>) {
-    if let Some(pattern) = &settings.topics_pattern {
+    for pattern in settings.typed_patterns() {
         faults.extend(pattern.parse::<Pattern>().err().map(|fix| Fault::of("topicsPattern", pattern, fix)));
-    } else if settings.inputs.is_empty() {
+    }
+    if settings.named_inputs().chain(settings.typed_patterns()).next().is_none() {
         faults.push(missing("inputs", "list the topics to read, with --inputs or SINK_INPUTS if not in the file"));
     }
     let topics = settings.topics();
-    for input in &settings.inputs {
+    for input in settings.named_inputs() {
         let Partition { topic, index, .. } = match input.parse::<Topic>() {
             Ok(name) => Partition::named(name),
             Err(fix) => {
@@ -104,7 +105,8 @@ fn check_bus(configs: &TargetSettings, purpose: Purpose, faults: &mut Vec<Fault>
         _ => bus,
     };
     if bus.is_empty() {
-        faults.extend((purpose == Purpose::Run).then(|| missing("configs.eventBusName", "give the bus's name or ARN")));
+        faults
+            .extend((purpose == Purpose::Send).then(|| missing("configs.eventBusName", "give the bus's name or ARN")));
     } else if !is_made_of(name, "/.-_") || name.len() > LONGEST_BUS_NAME {
         let fix = "write a name of letters, digits and / . - _, or arn:aws:events:REGION:ACCOUNT:event-bus/NAME";
         faults.push(Fault::of("configs.eventBusName", bus, fix));
@@ -136,6 +138,11 @@ fn check_access(configs: &TargetSettings, faults: &mut Vec<Fault>) {
         (Some(_), None) => faults.push(missing("configs.secretAccessKey", both)),
         (None, Some(_)) => faults.push(missing("configs.accessKeyId", both)),
         _ => {}
+    }
+
+    for (key, secret) in [("accessKeyId", &configs.access_key_id), ("secretAccessKey", &configs.secret_access_key)] {
+        let unreadable = secret.as_ref().and_then(|secret| secret.read().err());
+        faults.extend(unreadable.map(|why| Fault::new(&format!("configs.{key}"), format_args!("is in a file: {why}"))));
     }
 
     let mut check = |key, value: Option<&str>, is_valid: fn(&str) -> bool, fix: &str| {

@@ -27,25 +27,24 @@ pub enum Input {
 
 impl Input {
     pub fn all_of(settings: &Settings) -> impl Iterator<Item = Self> + use<> {
-        settings.topics().into_iter().map(Self::Named).chain(settings.pattern().map(Self::Matching))
+        settings.topics().into_iter().map(Self::Named).chain(settings.patterns().into_iter().map(Self::Matching))
     }
 
     /// The partitions that have been used. This creates nothing.
     pub async fn existing(&self, client: &Client, settings: &Settings) -> Result<BTreeSet<Partition>, Failure> {
         let mut partitions;
         match self {
-            Self::Named(topic) => {
-                partitions = client.partitions_in(&topic.namespace()).await?;
-                partitions.retain(|partition| partition.belongs_to(topic));
-            }
+            Self::Named(topic) => partitions = client.used_partitions(topic).await?,
             Self::Matching(pattern) => {
-                let named = settings.topics();
-                partitions = client.partitions_in(&pattern.namespace).await?;
-                // Our own dead letters are passed over, and so is what `inputs` covers already.
+                let (named, mut earlier) = (settings.topics(), settings.patterns());
+                earlier.retain(|other| other.name < pattern.name);
+                partitions = client.partitions_in(&pattern.name.namespace()).await?;
+                // Our own dead letters are passed over, and so is what another input covers already.
                 partitions.retain(|partition| {
                     pattern.matches(&partition.topic)
                         && !settings.sends_dead_letters(&partition.topic, &partition.topic)
                         && !named.iter().any(|input| partition.belongs_to(input))
+                        && !earlier.iter().any(|other| other.matches(&partition.topic))
                 });
             }
         }
@@ -57,7 +56,7 @@ impl fmt::Display for Input {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Named(topic) => write!(formatter, "topic {topic}"),
-            Self::Matching(pattern) => write!(formatter, "topics of {}", pattern.namespace),
+            Self::Matching(pattern) => write!(formatter, "topics {}", pattern.name),
         }
     }
 }
@@ -84,6 +83,7 @@ impl Inputs {
             from_earliest: position.map_or(!is_named, |position| position == SubscriptionPosition::Earliest),
             creates_topic: is_named,
             acks_first: settings.processing_guarantees == Guarantee::AtmostOnce,
+            order: settings.order(),
         };
         let (mut running, mut schemas) = (HashMap::new(), HashMap::new());
         loop {

@@ -30,7 +30,7 @@ pub trait Source: Send {
 /// Ends a source that reads once through. A subscription keeps trying instead.
 #[derive(Debug, thiserror::Error)]
 pub enum SourceError {
-    #[error("{0}. {hint}", hint = .0.code.hint())]
+    #[error("{}", .0.with_hint())]
     Broker(#[from] Failure),
     #[error(transparent)]
     File(#[from] std::io::Error),

@@ -1,6 +1,6 @@
 //! One partition as a source: entries become messages when there is room for them and their schema is known.
 
-use std::{iter, sync::Arc};
+use std::{iter, ops::Range, sync::Arc};
 
 use tokio_util::sync::CancellationToken;
 
@@ -12,6 +12,7 @@ use crate::{
     budget::{Budget, Budgets},
     decode::{Decoder, Descriptors},
     failure::{Class, Code, Failure},
+    message::Order,
     observe::{Observer, Status},
     pulsar::{Client, Consumer, Fetched, Messages, Subscription, Unpacked},
     tasks::Tasks,
@@ -32,8 +33,9 @@ pub struct PartitionSource {
     schemas: Arc<Schemas>,
     budget: Arc<Budget>,
     stop: CancellationToken,
-    /// Set when fetching more would ack what cannot be read.
+    /// Set when fetching more would ack what cannot be read, or overtake it.
     halted: bool,
+    is_ordered: bool,
     /// With none, as in a preview, obstacles are reported instead of waited out.
     statuses: Option<Statuses>,
     /// The entry that is being handed out.
@@ -61,21 +63,41 @@ impl PartitionSource {
         let (schema, held) =
             (observer.status(format!("schema of {name}")), observer.status(format!("messages of {name}")));
         let partition = Arc::new(partition);
+        let (is_ordered, statuses) = (subscription.order != Order::Any, Some(Statuses { schema, held }));
         let consumer = Consumer::subscribe(client, &partition, subscription, &budgets.chunks, attached, tasks);
-        Self { stop, statuses: Some(Statuses { schema, held }), ..Self::new(context, partition, consumer, schemas) }
+        Self { stop, is_ordered, statuses, ..Self::new(context, partition, consumer, schemas) }
     }
 
-    /// Reads what the partition holds now, and acks nothing.
-    pub async fn read(context: &Context, partition: Partition, schemas: &Arc<Schemas>) -> Result<Self, Failure> {
+    /// Reads what the partition holds now of the messages published then, and acks nothing.
+    pub async fn read(
+        context: &Context,
+        partition: Partition,
+        published: Range<u64>,
+        schemas: &Arc<Schemas>,
+    ) -> Result<Self, Failure> {
         let partition = Arc::new(partition);
-        let consumer = Consumer::read(&context.client, &partition, &context.budgets.chunks).await?;
+        let consumer = Consumer::read(&context.client, &partition, published, &context.budgets.chunks).await?;
         Ok(Self::new(context, partition, consumer, schemas))
+    }
+
+    /// Reads what is unacked in a subscription now.
+    pub async fn read_backlog(
+        context: &Context,
+        partition: Partition,
+        subscription: &str,
+        tasks: &Tasks,
+    ) -> Result<Self, Failure> {
+        let Context { client, budgets, descriptors, observer } = context;
+        let status = observer.status(format!("subscription on {}", partition.name));
+        let partition = Arc::new(partition);
+        let consumer = Consumer::read_backlog(client, &partition, subscription, &budgets.chunks, status, tasks).await?;
+        Ok(Self::new(context, partition, consumer, &Schemas::new(client, descriptors)))
     }
 
     fn new(context: &Context, partition: Arc<Partition>, consumer: Consumer, schemas: &Arc<Schemas>) -> Self {
         let (schemas, budget, stop) = (schemas.clone(), context.budgets.unpacked.clone(), CancellationToken::new());
         let started = (Box::new(iter::empty()) as Messages, Ok(Arc::new(Decoder::Json)));
-        Self { partition, consumer, schemas, budget, stop, halted: false, statuses: None, started }
+        Self { partition, consumer, schemas, budget, stop, halted: false, is_ordered: false, statuses: None, started }
     }
 
     /// Tells whether there may be more.
@@ -117,10 +139,10 @@ impl PartitionSource {
             held.block(failure);
             // What is acked already cannot be held, so it is kept as dead letters.
             let is_acked = self.consumer.acks_first() && !entry.is_encrypted();
+            self.halted |= is_acked || self.is_ordered;
             if !is_acked {
                 return Ok(true);
             }
-            self.halted = true;
         }
         self.started = (self.consumer.unpack(entry, memory), decoder);
         Ok(true)

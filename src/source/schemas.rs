@@ -38,7 +38,7 @@ impl Schemas {
     }
 
     async fn fetch(&self, topic: &Topic, version: u64) -> Result<Compiled, Failure> {
-        let schema = self.client.schema(topic, version).await;
+        let schema = self.client.schema(topic, Some(version)).await;
         let schema = schema.map_err(|error| error.or_refusal(Code::SchemaUnavailable))?;
         debug!(topic = &**topic.name(), version, kind = schema.as_ref().map(|schema| &schema.kind), "fetched a schema");
         Ok(schema.map_or(Ok(Decoder::Deleted), |schema| Decoder::compile(&schema, &self.descriptors)).map(Arc::new))

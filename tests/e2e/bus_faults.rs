@@ -1,8 +1,8 @@
 //! Batching, and the four classes of failure.
 
-use std::time::Duration;
+use std::{fs, time::Duration};
 
-use harness::eventually;
+use harness::{bus::Entry, eventually, scratch};
 use serde_json::json;
 
 use crate::rig::{Rig, assert_mention, number};
@@ -121,4 +121,87 @@ async fn a_refused_call_is_split_until_the_entry_is_found() {
     rig.drain().await;
     assert_eq!(rig.numbers(), Vec::from_iter((0..30).filter(|&n| n != 13)));
     assert_mention(&rig.reasons().await, &["event-refused: HTTP 400: ValidationException"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_call_that_hangs_times_out_and_is_made_again() {
+    let rig = Rig::new("hanging").await;
+    let mut sink = rig.start();
+    sink.ready().await;
+    rig.bus.script().delay = Duration::from_secs(3600);
+    rig.publish_numbers(0..1, 0).await;
+    rig.bus.wait_for(1).await;
+    rig.bus.script().delay = Duration::ZERO;
+    rig.wait_for_backlog(0).await;
+    sink.stop().await;
+    assert!(sink.log().contains("bus-unreachable") && sink.log().contains("timeout"));
+    assert_eq!(rig.numbers(), [0, 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn the_range_that_is_logged_for_a_vanished_bus_replays_what_it_swallowed() {
+    let rig = Rig::new("vanished").await;
+    let mut sink = rig.start();
+    sink.ready().await;
+    rig.bus.script().missing = true;
+    rig.publish_numbers(0..30, 10).await;
+    sink.unready("bus-missing").await;
+    rig.publish_numbers(30..40, 10).await;
+    rig.bus.script().missing = false;
+    rig.wait_for_backlog(0).await;
+    sink.stop().await;
+    assert_eq!(rig.numbers(), Vec::from_iter(30..40));
+
+    let log = sink.log();
+    let [_, logged] = log.split("replay=\"").collect::<Vec<_>>().try_into().unwrap();
+    let arguments: Vec<_> = logged.split('"').next().unwrap().split(' ').collect();
+    assert_eq!(rig.command(&arguments).await.0, 0);
+    assert_eq!(rig.numbers(), Vec::from_iter(0..40));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn expired_keys_are_logged_once_and_clear_when_their_file_has_new_ones() {
+    let mut rig = Rig::new("expired-keys").await;
+    let file = scratch("expired-keys").join("id");
+    fs::write(&file, "OLDKEY\n").unwrap();
+    rig.settings["configs"]["accessKeyId"] = format!("file://{}", file.display()).into();
+    rig.settings["configs"]["secretAccessKey"] = "hush-hush".into();
+    let mut sink = rig.start();
+    sink.ready().await;
+    rig.bus.script().expired_key = Some("OLDKEY");
+    rig.publish_numbers(0..50, 5).await;
+    sink.unready("bad-credentials").await;
+
+    fs::write(&file, "NEWKEY\n").unwrap();
+    rig.wait_for_backlog(0).await;
+    sink.ready().await;
+    sink.stop().await;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..50));
+    assert_eq!(sink.log().matches("bad-credentials").count(), 1);
+    assert!(!sink.log().contains("hush") && !sink.log().contains("OLDKEY"));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_topic_that_the_policy_denies_is_held_while_another_flows() {
+    let (denied, mut rig) = (Rig::new("denied-topic").await, Rig::new("allowed-topic").await);
+    rig.settings["inputs"] = json!([rig.name, denied.name]);
+    rig.settings["configs"]["batchMaxTimeMs"] = 500.into();
+    let is_denied = |event: &Entry| event.detail_type.ends_with("denied-topic");
+    rig.bus.script().call_fault =
+        Some(Box::new(move |events| events.iter().any(is_denied).then_some((400, "AccessDeniedException"))));
+    rig.publish_numbers(0..25, 1).await;
+    denied.publish_numbers(25..50, 1).await;
+    let mut sink = rig.start();
+    sink.unready("access-denied").await;
+    rig.wait_for_backlog(0).await;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..25));
+
+    rig.bus.script().call_fault = None;
+    sink.ready().await;
+    sink.stop().await;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..50));
 }

@@ -10,7 +10,7 @@ use harness::{
     Broker, Sink,
     bus::{self, Bus, Entry},
     clients::JAVA,
-    isolate,
+    isolate, scratch,
 };
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -63,6 +63,15 @@ impl<'a> Rig<'a> {
 
     pub fn start(&self) -> Sink {
         Sink::start(BINARY, &self.settings)
+    }
+
+    /// Runs a command other than `run` with the settings, to its end.
+    pub async fn command(&self, arguments: &[&str]) -> (i32, String, String) {
+        let file = scratch(&format!("commands/{}", self.name)).join("sink.json");
+        std::fs::write(&file, self.settings.to_string()).unwrap();
+        let mut command = command(arguments);
+        command.arg("--sink-config-file").arg(file).env("RUST_LOG", "trace");
+        tokio::task::spawn_blocking(move || outcome(&mut command)).await.unwrap()
     }
 
     /// With the Java client. Returns the messages' ids.

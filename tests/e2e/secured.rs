@@ -3,13 +3,14 @@
 use std::fs;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use harness::{Broker, clients::JAVA, eventually, free_port, scratch};
+use harness::{Broker, Sink, clients::JAVA, eventually, free_port, scratch, web::Web};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 
-use crate::rig::Rig;
+use crate::rig::{BINARY, Rig};
 
 const PASSWORD: &str = "basic-password";
+const GRANT: &str = "grant_type=client_credentials&client_id=a+b&client_secret=basic-password&audience=urn%3Asn";
 const HTPASSWD: &str = "by-password:$apr1$saltsalt$WunfpnxP7Q8Lyt43BBWHc/";
 
 #[tokio::test]
@@ -55,7 +56,23 @@ async fn each_kind_of_credentials_works_over_tls_and_a_wrong_one_says_so() {
     };
 
     let lasting = token(3600).await;
+    let granted = json!({ "access_token": lasting, "expires_in": 3600 }).to_string();
+    let issuer = Web::start(move |request| match request.uri.path() {
+        "/realm/.well-known/openid-configuration" => {
+            let host = request.headers["host"].to_str().unwrap();
+            (200, json!({ "token_endpoint": format!("http://{host}/token") }).to_string())
+        }
+        "/token" if request.body == GRANT => (200, granted.clone()),
+        _ => (401, json!({ "error": "invalid_client", "error_description": request.body }).to_string()),
+    })
+    .await;
+    let oauth2 = |key: String| {
+        let params = json!({ "issuerUrl": format!("{}/realm/", issuer.url), "audience": "urn:sn", "privateKey": key });
+        access("OAuth2", &params.to_string())
+    };
+    let key = |client: &str| json!({ "client_id": client, "client_secret": PASSWORD }).to_string();
     let right = [
+        ("by-token", oauth2(format!("file://{}", write("key.json", &key("a b"))))),
         ("by-token", access("Token", &format!("token:{lasting}"))),
         ("by-password", access("Basic", &format!("by-password:{PASSWORD}"))),
         ("by-certificate", access("Tls", &format!("tlsCertFile:{},tlsKeyFile:{}", client.0, client.1))),
@@ -67,22 +84,37 @@ async fn each_kind_of_credentials_works_over_tls_and_a_wrong_one_says_so() {
         rig.wait_for_backlog(0).await;
         assert_eq!(broker.subscriptions(rig.name).await[rig.name]["consumers"][0]["appId"], role);
         sink.stop().await;
-        assert!(!sink.log().contains(&lasting) && !sink.log().contains(PASSWORD));
+        let (code, report, log) = rig.command(&["check"]).await;
+        assert_eq!(code, 0, "{report}");
+        assert!([sink.log(), report, log].iter().all(|text| !text.contains(&lasting) && !text.contains(PASSWORD)));
     }
+    assert_eq!(issuer.requests().len(), 4, "the sink and the check each fetch one token");
+
+    let by_name = format!("pulsar+ssl://localhost:{port}");
+    let trusting = [
+        json!({ "serviceUrl": by_name, "tlsTrustCertsFilePath": trust, "tlsEnableHostnameVerification": false }),
+        json!({ "serviceUrl": by_name, "tlsAllowInsecureConnection": true }),
+    ];
+    for access in trusting {
+        rig.settings["pulsar"] = access;
+        rig.start().ready().await;
+    }
+    rig.settings["pulsar"] = json!({ "serviceUrl": url });
+    Sink::start_with(BINARY, &rig.settings, |run| run.env("SSL_CERT_FILE", &trust)).ready().await;
 
     let wrong = [
         (access("Token", "not.a.token"), "AuthenticationError"),
+        (oauth2(format!("data:application/json;base64,{}", BASE64_STANDARD.encode(key("other")))), "invalid_client"),
         (json!({ "serviceUrl": url }), "invalid peer certificate"),
-        (
-            json!({ "serviceUrl": format!("pulsar+ssl://localhost:{port}"), "tlsTrustCertsFilePath": trust }),
-            "not valid for name",
-        ),
+        (json!({ "serviceUrl": url, "tlsEnableHostnameVerification": false }), "invalid peer certificate"),
+        (json!({ "serviceUrl": by_name, "tlsTrustCertsFilePath": trust }), "not valid for name"),
     ];
     for (access, reason) in wrong {
         rig.settings["pulsar"] = access;
         let sink = rig.start();
         sink.unready("broker-handshake").await;
         sink.unready(reason).await;
+        assert!(!sink.log().contains(PASSWORD));
     }
 
     rig.settings["pulsar"] = access("Token", &format!("file://{}", write("token", &token(10).await)));
@@ -90,9 +122,44 @@ async fn each_kind_of_credentials_works_over_tls_and_a_wrong_one_says_so() {
     sink.ready().await;
     write("token", &format!("{lasting}\n"));
     eventually("both connections have renewed", async || sink.log().matches("renewing").count() >= 2).await;
-    rig.publish_numbers(3..4, 0).await;
+    rig.publish_numbers(4..5, 0).await;
     rig.wait_for_backlog(0).await;
     sink.stop().await;
     assert!(!sink.log().contains("blocked"));
-    assert_eq!(rig.numbers(), [0, 1, 2, 3]);
+    assert_eq!(rig.numbers(), [0, 1, 2, 3, 4]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_role_that_is_granted_only_its_topics_can_run_every_command() {
+    let key = BASE64_STANDARD.encode([7; 32]);
+    let settings = [
+        "authenticationEnabled=true\nauthorizationEnabled=true\nanonymousUserRole=admin\nsuperUserRoles=admin",
+        "authenticationProviders=org.apache.pulsar.broker.authentication.AuthenticationProviderToken",
+        &format!("tokenSecretKey=data:;base64,{key}"),
+    ];
+    let broker = Broker::start("authorizing-broker", &settings).await;
+    let mut rig = Rig::on(&broker, "granted").await;
+    let token = JAVA.ask(&broker, json!({ "token": "sink", "key": key, "seconds": 3600 })).await["token"].take();
+    rig.settings["pulsar"] =
+        json!({ "serviceUrl": broker.url, "authPlugin": "AuthenticationToken", "authParams": token });
+    broker.create_partitioned("granted", 2).await;
+    broker.on_topic("PUT", "granted-DLQ", None).await.unwrap();
+    rig.publish(json!({ "messages": [{ "value": "{" }] })).await;
+    let (code, report, _) = rig.command(&["check"]).await;
+    assert!(code == 3 && report.matches("FAIL").count() == 2 && report.contains("AuthorizationError"), "{report}");
+
+    let mut sink = rig.start();
+    for (topic, actions, obstacle) in [
+        ("granted", json!(["consume"]), "broker-refused"),
+        ("granted-DLQ", json!(["produce", "consume"]), "dead-letter-refused"),
+    ] {
+        sink.unready(obstacle).await;
+        broker.on_topic("POST", &format!("{topic}/permissions/sink"), Some(actions)).await.unwrap();
+    }
+    eventually("it is a dead letter", async || sink.metric("dead_letters_total").await == 1).await;
+    sink.stop().await;
+    let (code, report, _) = rig.command(&["check"]).await;
+    assert!(code == 0 && report.contains("in 2 partitions"), "{report}");
+    assert!(rig.command(&["dead-letters", "list"]).await.1.contains("invalid-json"));
 }

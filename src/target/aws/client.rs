@@ -6,9 +6,10 @@ use aws_config::{
     BehaviorVersion, ConfigLoader, Region, retry::RetryConfig,
     stalled_stream_protection::StalledStreamProtectionConfig, sts::AssumeRoleProvider, timeout::TimeoutConfig,
 };
+use aws_credential_types::{credential_fn::provide_credentials_fn, provider::error::CredentialsError};
 use aws_sdk_eventbridge::{
     Client,
-    config::{Builder, Credentials},
+    config::{Builder, Credentials, SharedCredentialsProvider},
 };
 
 use crate::settings::TargetSettings;
@@ -20,6 +21,12 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 #[error("configs.region is not set, and the AWS default chain has none: set it to the bus's region, such as us-east-1")]
 pub struct NoRegion;
 
+#[derive(Clone)]
+pub struct Session {
+    pub client: Client,
+    pub credentials: SharedCredentialsProvider,
+}
+
 /// The sink's own identity, in `region`.
 fn loader(settings: &TargetSettings, region: Option<Region>) -> ConfigLoader {
     let timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_timeout(CALL_TIMEOUT).build();
@@ -29,13 +36,15 @@ fn loader(settings: &TargetSettings, region: Option<Region>) -> ConfigLoader {
     if let Some(region) = region {
         loader = loader.region(region);
     }
-    if let (Some(id), Some(secret)) = (&settings.access_key_id, &settings.secret_access_key) {
-        loader = loader.credentials_provider(Credentials::new(id.expose(), secret.expose(), None, None, "settings"));
+    if let Some((id, secret)) = settings.access_key_id.clone().zip(settings.secret_access_key.clone()) {
+        let read = move || Ok(Credentials::new(id.read()?, secret.read()?, None, None, "settings"));
+        let provide = move || std::future::ready(read().map_err(|why: String| CredentialsError::provider_error(why)));
+        loader = loader.credentials_provider(provide_credentials_fn(provide));
     }
     loader
 }
 
-pub async fn build(settings: &TargetSettings) -> Result<Client, NoRegion> {
+pub async fn build(settings: &TargetSettings) -> Result<Session, NoRegion> {
     let region = settings.region.clone().or(settings.bus_region().map(String::from));
     let shared = loader(settings, region.map(Region::new)).load().await;
     let region = shared.region().ok_or(NoRegion)?;
@@ -45,6 +54,7 @@ pub async fn build(settings: &TargetSettings) -> Result<Client, NoRegion> {
     if let Some(endpoint) = &settings.endpoint {
         config = config.endpoint_url(endpoint);
     }
+    let mut credentials = shared.credentials_provider().expect("there is a default chain");
     if let Some(role) = &settings.role {
         // Loaded anew: on a copy of `shared`, AWS_ENDPOINT_URL would beat this endpoint.
         let mut sts = loader(settings, Some(settings.sts_region.clone().map_or(region.clone(), Region::new)));
@@ -52,7 +62,7 @@ pub async fn build(settings: &TargetSettings) -> Result<Client, NoRegion> {
             sts = sts.endpoint_url(endpoint);
         }
         let provider = AssumeRoleProvider::builder(role).session_name(&settings.role_session_name);
-        config = config.credentials_provider(provider.configure(&sts.load().await).build().await);
+        credentials = SharedCredentialsProvider::new(provider.configure(&sts.load().await).build().await);
     }
-    Ok(Client::from_conf(config.build()))
+    Ok(Session { client: Client::from_conf(config.credentials_provider(credentials.clone()).build()), credentials })
 }

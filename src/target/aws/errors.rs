@@ -36,6 +36,12 @@ fn headline(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }
 
+pub fn explain(error: &(dyn Error + 'static)) -> String {
+    let mut reasons: Vec<_> = causes(error).map(|cause| headline(&cause.to_string()).to_owned()).collect();
+    reasons.dedup();
+    reasons.join(": ")
+}
+
 pub fn of_entry(entry: &PutEventsResultEntry) -> Outcome {
     match (entry.error_code(), entry.event_id()) {
         (None, Some(_)) => Ok(()),
@@ -50,9 +56,7 @@ pub fn of_entry(entry: &PutEventsResultEntry) -> Outcome {
 pub fn of_call<E: Error + ProvideErrorMetadata + 'static>(error: SdkError<E>) -> Failure {
     let Some(status) = error.raw_response().map(|response| response.status().as_u16()) else {
         let of_credentials = causes(&error).any(|cause| cause.is::<CredentialsError>());
-        let mut reasons: Vec<_> = causes(&error).map(|cause| headline(&cause.to_string()).to_owned()).collect();
-        reasons.dedup();
-        return if of_credentials { Code::BadCredentials } else { Code::BusUnreachable }.because(reasons.join(": "));
+        return if of_credentials { Code::BadCredentials } else { Code::BusUnreachable }.because(explain(&error));
     };
     let code = error.code().and_then(known).unwrap_or(match status {
         429 => Code::Throttled,
@@ -64,4 +68,27 @@ pub fn of_call<E: Error + ProvideErrorMetadata + 'static>(error: SdkError<E>) ->
     });
     let said = [error.code(), error.message().map(headline)].into_iter().flatten();
     code.because(said.fold(format!("HTTP {status}"), |reason, part| reason + ": " + part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::failure::Class;
+
+    #[test]
+    fn every_documented_entry_code_has_its_class_and_an_unknown_one_is_transient() {
+        let denials = "AccessDeniedException InvalidAccountIdException NotAuthorizedForSourceException \
+            NotAuthorizedForDetailTypeException";
+        for (class, codes) in [
+            (Class::Throttled, "ThrottlingException"),
+            (Class::Transient, "InternalFailure InternalException SomethingNew"),
+            (Class::Rejected, "InvalidArgument MalformedDetail RedactionFailure"),
+            (Class::Blocked, denials),
+        ] {
+            for code in codes.split(' ') {
+                let entry = PutEventsResultEntry::builder().error_code(code).build();
+                assert_eq!(of_entry(&entry).unwrap_err().code.class(), class, "{code}");
+            }
+        }
+    }
 }

@@ -39,28 +39,34 @@ import org.apache.avro.io.DecoderFactory;
 import org.apache.avro.io.EncoderFactory;
 import org.apache.avro.reflect.AvroSchema;
 import org.apache.pulsar.broker.authentication.utils.AuthTokenUtils;
+import org.apache.pulsar.client.api.BatcherBuilder;
 import org.apache.pulsar.client.api.CompressionType;
 import org.apache.pulsar.client.api.MessageId;
 import org.apache.pulsar.client.api.PulsarClient;
 import org.apache.pulsar.client.api.Schema;
 import org.apache.pulsar.client.api.SizeUnit;
+import org.apache.pulsar.client.api.SubscriptionInitialPosition;
+import org.apache.pulsar.client.api.SubscriptionType;
 import org.apache.pulsar.client.impl.DefaultCryptoKeyReader;
 import org.apache.pulsar.client.impl.TypedMessageBuilderImpl;
 import org.apache.pulsar.client.impl.schema.BytesSchema;
 import org.apache.pulsar.client.impl.schema.ProtobufNativeSchemaUtils;
 import org.apache.pulsar.client.impl.schema.StringSchema;
+import org.apache.pulsar.common.io.SinkConfig;
 import org.apache.pulsar.common.schema.KeyValue;
 import org.apache.pulsar.common.schema.KeyValueEncodingType;
 import org.apache.pulsar.common.schema.SchemaInfo;
 import org.apache.pulsar.common.schema.SchemaType;
+import org.apache.pulsar.functions.utils.SinkConfigUtils;
 
 /**
  * Drives Pulsar's Java client with one JSON request a line.
  *
- * <p>{@code {url, topic, messages, schema?, batch?, compression?, chunkBytes?, encrypt?, producerName?}} publishes, and
+ * <p>{@code {url, topic, messages, schema?, batch?, byKey?, compression?, chunkBytes?, encrypt?, producerName?}} publishes, and
  * answers with the ids. {@code {url, topic, interleave}} publishes chunks. {@code {url, read}} answers with all that a
  * topic holds. {@code {describe}} answers with the descriptor set of a generated Protobuf class.
- * {@code {token, key, seconds}} answers with a JWT for that subject.
+ * {@code {token, key, seconds}} answers with a JWT for that subject. {@code {sink}} answers with those settings as
+ * {@code pulsar-admin sinks get} prints them. {@code {url, topic, subscription, receive}} acks every other message of so many.
  */
 public class Client {
     static final ObjectMapper JSON =
@@ -124,11 +130,18 @@ public class Client {
             var expiry = new Date(System.currentTimeMillis() + 1000 * request.get("seconds").asLong());
             return Map.of("token", AuthTokenUtils.createToken(key, request.get("token").asText(), Optional.of(expiry)));
         }
+        if (request.has("sink")) {
+            var details = new SinkConfigUtils.ExtractedSinkDetails("EventBridgeSink", "java.lang.Object", null);
+            return SinkConfigUtils.convertFromDetails(SinkConfigUtils.convert(JSON.treeToValue(request.get("sink"), SinkConfig.class), details));
+        }
         String url = request.get("url").asText();
         if (!CLIENTS.containsKey(url)) {
             CLIENTS.put(url, PulsarClient.builder().serviceUrl(url).memoryLimit(0, SizeUnit.BYTES).build());
         }
         PulsarClient client = CLIENTS.get(url);
+        if (request.has("receive")) {
+            return receive(client, request);
+        }
         if (request.has("interleave")) {
             return interleave(client, request);
         }
@@ -147,6 +160,9 @@ public class Client {
                 .enableBatching(batch > 0);
         if (batch > 0) {
             builder.batchingMaxMessages(batch).batchingMaxBytes(4 << 20).batchingMaxPublishDelay(1, TimeUnit.MINUTES);
+        }
+        if (request.has("byKey")) {
+            builder.batcherBuilder(BatcherBuilder.KEY_BASED);
         }
         if (request.has("chunkBytes")) {
             builder.enableChunking(true).chunkMaxMessageSize(request.get("chunkBytes").asInt());
@@ -170,6 +186,9 @@ public class Client {
                 if (given.has("orderingKey")) message.orderingKey(given.get("orderingKey").binaryValue());
                 if (given.has("eventTime")) message.eventTime(given.get("eventTime").asLong());
                 if (given.has("sequenceId")) message.sequenceId(given.get("sequenceId").asLong());
+                if (given.has("claimsBatchOf")) {
+                    ((TypedMessageBuilderImpl<?>) message).getMetadataBuilder().setNumMessagesInBatch(given.get("claimsBatchOf").asInt());
+                }
                 given.path("properties").properties().forEach(pair -> message.property(pair.getKey(), pair.getValue().asText()));
                 sent.add(message.sendAsync());
             }
@@ -192,6 +211,18 @@ public class Client {
             }
         }
         return Map.of("ids", List.of());
+    }
+
+    static Object receive(PulsarClient client, JsonNode request) throws Exception {
+        var builder = client.newConsumer().topic(request.get("topic").asText()).subscriptionName(request.get("subscription").asText());
+        builder.subscriptionType(SubscriptionType.Shared).subscriptionInitialPosition(SubscriptionInitialPosition.Earliest);
+        try (var consumer = builder.isAckReceiptEnabled(true).acknowledgmentGroupTime(0, TimeUnit.SECONDS).subscribe()) {
+            for (int index = 0; index < request.get("receive").asInt(); index++) {
+                var message = consumer.receive(30, TimeUnit.SECONDS);
+                if (index % 2 == 0) consumer.acknowledge(message);
+            }
+        }
+        return Map.of();
     }
 
     static Object read(PulsarClient client, String topic) throws Exception {

@@ -1,8 +1,14 @@
 //! A real Pulsar broker.
 
-use std::path::PathBuf;
+use std::{
+    fs,
+    net::TcpStream,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use reqwest::Method;
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::{
@@ -15,20 +21,71 @@ pub struct Broker {
     admin_url: String,
     folder: PathBuf,
     arguments: Vec<String>,
+    environment: Vec<(&'static str, String)>,
     service: Option<Service>,
+    /// ZooKeeper, a proxy or a second broker.
+    companions: Vec<Service>,
 }
 
 impl Broker {
     /// `settings` are the broker's, as `KEY=VALUE`.
     pub async fn start(name: &str, settings: &[&str]) -> Self {
-        install("broker/java", &["-version"]);
+        Self::launch(scratch(name), settings, Vec::new(), Vec::new()).await
+    }
+
+    /// Pulsar 3.0.
+    pub async fn start_oldest(name: &str, settings: &[&str]) -> Self {
+        Self::launch(scratch(name), settings, vec![("PULSAR_PROFILE", "oldest".into())], Vec::new()).await
+    }
+
+    /// Two brokers that share their topics. Also returns the second one's URL.
+    pub async fn start_pair(name: &str) -> (Self, String) {
+        install(Command::new(asset("broker/java")).arg("-version"));
+        let (folder, ports) = (scratch(name), [free_port(), free_port(), free_port()]);
+        let keeper =
+            format!("clientPort={}\nclientPortAddress=127.0.0.1\ndataDir=zk\nadmin.enableServer=false", ports[0]);
+        let main = ["org.apache.zookeeper.server.ZooKeeperServerMain"];
+        let keeper = companion(&folder, &[], &main, &keeper, ports[0]).await;
+        let store = format!("zk:127.0.0.1:{}", ports[0]);
+        let mut first = Self::launch(folder, &[], vec![("METADATA_URL", store.clone())], vec![keeper]).await;
+
+        let shared = fs::read_to_string(asset("broker/standalone.conf")).unwrap();
+        let own = format!("metadataStoreUrl={store}\nbrokerServicePort={}\nwebServicePort={}", ports[1], ports[2]);
+        let main = ["org.apache.pulsar.PulsarBrokerStarter", "-c"];
+        first.companions.push(companion(&first.folder, &[], &main, &(shared + &own), ports[2]).await);
+        (first, format!("pulsar://127.0.0.1:{}", ports[1]))
+    }
+
+    /// Returns its URL. Only the oldest Pulsar has one.
+    pub async fn start_proxy(&mut self) -> String {
+        let (port, web) = (free_port(), self.admin_url.trim_end_matches("/admin/v2"));
+        let settings = format!(
+            "bindAddress=127.0.0.1\nadvertisedAddress=127.0.0.1\nservicePort={port}\nwebServicePort={}\n\
+             clusterName=standalone\nbrokerServiceURL={}\nbrokerWebServiceURL={web}\nbrokerProxyAllowedTargetPorts=*",
+            free_port(),
+            self.url
+        );
+        let main = ["org.apache.pulsar.proxy.server.ProxyServiceStarter", "-c"];
+        self.companions.push(companion(&self.folder, &self.environment, &main, &settings, port).await);
+        format!("pulsar://127.0.0.1:{port}")
+    }
+
+    async fn launch(
+        folder: PathBuf,
+        settings: &[&str],
+        environment: Vec<(&'static str, String)>,
+        companions: Vec<Service>,
+    ) -> Self {
+        install(Command::new(asset("broker/java")).arg("-version").envs(environment.clone()));
         let (port, admin_port) = (free_port(), free_port());
         let ports =
             [free_port().to_string(), format!("brokerServicePort={port}"), format!("webServicePort={admin_port}")];
         let mut broker = Self {
             url: format!("pulsar://127.0.0.1:{port}"),
             admin_url: format!("http://127.0.0.1:{admin_port}/admin/v2"),
-            folder: scratch(name),
+            folder,
+            environment,
+            companions,
             arguments: ports.into_iter().chain(settings.iter().map(|setting| setting.to_string())).collect(),
             service: None,
         };
@@ -41,11 +98,16 @@ impl Broker {
         self.service = None;
     }
 
+    /// A frozen broker keeps its sockets open, and says nothing.
+    pub fn freeze(&self, frozen: bool) {
+        self.service.as_ref().unwrap().signal(if frozen { Signal::STOP } else { Signal::CONT });
+    }
+
     /// On the same ports, with the same data.
     pub async fn restart(&mut self) {
         self.kill();
         let mut service = Service::start(self.folder.join("broker.log"), |command| {
-            command.arg(asset("broker/start")).arg(&self.folder).args(&self.arguments)
+            command.arg(asset("broker/start")).arg(&self.folder).args(&self.arguments).envs(self.environment.clone())
         });
         let has_namespace = async || match http().get(format!("{}/namespaces/public", self.admin_url)).send().await {
             Ok(answer) => answer.text().await.is_ok_and(|namespaces| namespaces.contains("public/default")),
@@ -97,4 +159,15 @@ impl Broker {
         let reached = async || self.backlog(topic, subscription).await == Some(entries);
         eventually(&format!("the backlog of {topic} is {entries}"), reached).await;
     }
+}
+
+/// Runs a Java class whose last argument is its settings file, until it listens on `port`.
+async fn companion(folder: &Path, environment: &[(&str, String)], main: &[&str], settings: &str, port: u16) -> Service {
+    let file = folder.join(format!("{}.conf", main[0].rsplit('.').next().unwrap()));
+    fs::write(&file, settings).unwrap();
+    let mut service = Service::start(file.with_extension("log"), |command| {
+        command.arg(asset("broker/java")).args(main).arg(&file).current_dir(folder).envs(environment.to_vec())
+    });
+    service.wait_until(main[0], async || TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
+    service
 }

@@ -99,6 +99,8 @@ pub struct Script {
     pub delay: Duration,
     pub missing: bool,
     pub describe_denied: bool,
+    /// An access key id.
+    pub expired_key: Option<&'static str>,
     pub call_fault: Option<CallFault>,
     pub entry_fault: Option<EntryFault>,
     /// Keeps only so many of the accepted entries.
@@ -155,6 +157,9 @@ async fn answer(State(script): State<Arc<Mutex<Script>>>, headers: HeaderMap, bo
         script.most_in_flight = script.most_in_flight.max(script.in_flight);
         let outcome = match &*header("x-amz-target") {
             _ if !header("authorization").starts_with("AWS4-HMAC-SHA256 ") => Err((400, "MissingAuthenticationToken")),
+            _ if script.expired_key.is_some_and(|key| header("authorization").contains(key)) => {
+                Err((400, "ExpiredTokenException"))
+            }
             "AWSEvents.PutEvents" => script.put_events(&body),
             "AWSEvents.DescribeEventBus" => script.describe(&body),
             _ => Err((400, "UnknownOperationException")),

@@ -1,5 +1,7 @@
 //! moto, an AWS emulator, with a bus whose rule feeds an SQS queue.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -16,7 +18,7 @@ pub struct Emulator {
 
 impl Emulator {
     pub async fn start(name: &str) -> Self {
-        install("python/run", &["emulator", "--version"]);
+        install(Command::new(asset("python/run")).args(["emulator", "--version"]));
         let port = free_port().to_string();
         let mut service = Service::start(scratch(name).join("moto.log"), |command| {
             command.arg(asset("python/run")).args(["emulator", "-m", "moto.server", "-H", "127.0.0.1", "-p", &port]);

@@ -7,7 +7,9 @@ pub mod clients;
 mod emulator;
 pub mod orders;
 mod process;
+pub mod quota;
 mod sink;
+pub mod web;
 
 pub use self::{
     broker::Broker,
@@ -17,7 +19,12 @@ pub use self::{
 };
 
 fn http() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().timeout(std::time::Duration::from_secs(60)).build().unwrap()
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .timeout(std::time::Duration::from_secs(60))
+        .build()
+        .unwrap()
 }
 
 /// The descriptor set of a file in `proto/`, with its imports.

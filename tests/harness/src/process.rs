@@ -13,6 +13,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::process::{Pid, Signal, kill_process_group};
+
 const PATIENCE: Duration = Duration::from_secs(90);
 
 pub fn asset(path: &str) -> PathBuf {
@@ -56,11 +58,11 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 }
 
 /// Runs a launcher with no work, so that its first download counts against no deadline.
-pub fn install(launcher: &str, arguments: &[&str]) {
+pub fn install(command: &mut Command) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
-    let output = Command::new(asset(launcher)).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{launcher} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
 }
 
 /// A server that is killed when this is dropped, or when our own process ends in any way.
@@ -78,6 +80,10 @@ impl Service {
         Self { tether: configure(&mut command).spawn().unwrap(), log }
     }
 
+    pub fn signal(&self, signal: Signal) {
+        let _ = kill_process_group(Pid::from_child(&self.tether), signal);
+    }
+
     pub async fn wait_until(&mut self, what: &str, mut ready: impl AsyncFnMut() -> bool) {
         eventually(&format!("{what} (see {})", self.log.display()), async || {
             assert!(self.tether.try_wait().unwrap().is_none(), "a server ended: see {}", self.log.display());
@@ -89,6 +95,7 @@ impl Service {
 
 impl Drop for Service {
     fn drop(&mut self) {
+        self.signal(Signal::CONT);
         // This closes its standard input first.
         let _ = self.tether.wait();
     }

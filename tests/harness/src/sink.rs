@@ -20,15 +20,24 @@ pub struct Sink {
 
 impl Sink {
     pub fn start(binary: impl AsRef<Path>, settings: &Value) -> Self {
+        Self::start_with(binary, settings, |command| command)
+    }
+
+    /// `adjust` adds flags and variables.
+    pub fn start_with(
+        binary: impl AsRef<Path>,
+        settings: &Value,
+        adjust: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Self {
         let listen = format!("127.0.0.1:{}", free_port());
         let folder = scratch(&format!("sinks/{}", listen.replace(':', "-")));
         let (file, log) = (folder.join("sink.json"), folder.join("sink.log"));
         fs::write(&file, settings.to_string()).unwrap();
 
         let mut command = Command::new(binary.as_ref());
-        isolate(&mut command).env("SINK_ADMIN__LISTEN", &listen).env("RUST_LOG", "debug");
+        isolate(&mut command).env("SINK_ADMIN__LISTEN", &listen).env("RUST_LOG", "trace");
         command.args(["run", "--sink-config-file"]).arg(file).stderr(File::create(&log).unwrap());
-        Self { child: command.spawn().unwrap(), admin_url: format!("http://{listen}"), log }
+        Self { child: adjust(&mut command).spawn().unwrap(), admin_url: format!("http://{listen}"), log }
     }
 
     pub fn log(&self) -> String {

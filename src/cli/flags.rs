@@ -1,46 +1,19 @@
-//! The command line.
+//! The flags of `pulsar-admin sinks localrun`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::Args;
 use serde_json::{Map, Value, json};
 use tracing::info;
 
 use crate::{
-    app::{self, Error},
-    observe::start_logging,
-    panics::exit_on_panic,
+    app::Error,
     settings::{Layers, Loaded, Purpose},
 };
 
-/// Moves messages from Apache Pulsar to Amazon EventBridge.
-///
-/// Exit codes: 0 fine, 1 failed while running, 2 invalid settings or usage, 3 the environment is not right.
-#[derive(Parser)]
-#[command(version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Run the sink until SIGTERM or Ctrl-C
-    Run(Flags),
-    /// Print the events that would be sent, one JSON line each. This acks nothing and needs no AWS credentials
-    Preview {
-        /// Take payloads from this file of JSON lines (- for standard input) instead of from the inputs
-        #[arg(long)]
-        file: Option<PathBuf>,
-        #[command(flatten)]
-        flags: Flags,
-    },
-}
-
-/// The flags of `pulsar-admin sinks localrun`.
 #[derive(Args)]
 #[command(next_help_heading = "Settings (flags beat SINK_* variables, which beat the file)")]
-struct Flags {
+pub struct Flags {
     /// The settings file, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     sink_config_file: Option<PathBuf>,
@@ -71,6 +44,12 @@ struct Flags {
     /// ATLEAST_ONCE or ATMOST_ONCE [default: ATLEAST_ONCE]
     #[arg(long, value_name = "GUARANTEE")]
     processing_guarantees: Option<String>,
+    /// Keep each partition in order, on a Failover subscription
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    retain_ordering: Option<String>,
+    /// Keep each key in order, on a Key_Shared subscription
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    retain_key_ordering: Option<String>,
     /// Where rejected messages go [default: NAME-DLQ in each input's namespace]
     #[arg(long, value_name = "TOPIC")]
     dead_letter_topic: Option<String>,
@@ -80,7 +59,7 @@ struct Flags {
     /// The broker [default: pulsar://localhost:6650]
     #[arg(long, value_name = "URL")]
     broker_service_url: Option<String>,
-    /// AuthenticationToken, AuthenticationTls or AuthenticationBasic
+    /// AuthenticationToken, AuthenticationOAuth2, AuthenticationTls or AuthenticationBasic
     #[arg(long, value_name = "CLASS")]
     client_auth_plugin: Option<String>,
     /// The plugin's parameters, such as file:///run/secrets/token
@@ -98,7 +77,7 @@ struct Flags {
 }
 
 impl Flags {
-    fn load(self, purpose: Purpose) -> Result<Loaded, Error> {
+    pub fn load(self, purpose: Purpose) -> Result<Loaded, Error> {
         // Neither clap's error nor serde's for a wrong type would do: they quote the value, which may hold a secret.
         let configs = self.sink_config.map(|text| match serde_json::from_str(&text) {
             Ok(Value::Object(configs)) => Ok(configs),
@@ -116,6 +95,8 @@ impl Flags {
             "sourceSubscriptionName": self.subs_name,
             "sourceSubscriptionPosition": self.subs_position,
             "processingGuarantees": self.processing_guarantees,
+            "retainOrdering": self.retain_ordering,
+            "retainKeyOrdering": self.retain_key_ordering,
             "deadLetterTopic": self.dead_letter_topic,
             "maxMessageRetries": self.max_redeliver_count,
             "pulsar": {
@@ -140,23 +121,4 @@ impl Flags {
         }
         Ok(loaded)
     }
-}
-
-pub async fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    exit_on_panic();
-    start_logging();
-    let outcome = async {
-        match command {
-            Command::Run(flags) => app::run(flags.load(Purpose::Run)?).await,
-            Command::Preview { file, flags } => app::preview(flags.load(Purpose::Preview)?, file.as_deref()).await,
-        }
-    };
-    outcome.await.map_or_else(
-        |error| {
-            eprintln!("error: {error}");
-            error.exit_code()
-        },
-        |()| ExitCode::SUCCESS,
-    )
 }

@@ -1,4 +1,7 @@
-//! Keeping rejected messages in a topic. `docs/dead-letters.md` describes the stored format.
+//! Keeping rejected messages in a topic.
+
+pub mod format;
+mod source;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -7,10 +10,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+pub use self::source::Restored;
 use crate::{
     backoff::Backoff,
     failure::Code,
-    message::Content,
     observe::{Observer, Occurrence},
     pulsar::{self, Client, Producer},
     receipt::Rejected,
@@ -19,8 +22,7 @@ use crate::{
     topic::Topic,
 };
 
-const RETAINING_SUBSCRIPTION: &str = "dead-letters";
-const FORMAT_VERSION: &str = "1";
+pub const RETAINING_SUBSCRIPTION: &str = "dead-letters";
 const LETTERS_PER_ROUND: usize = 1000;
 
 #[derive(Clone)]
@@ -101,34 +103,7 @@ impl DeadLetters {
             },
         };
         let subscription = self.settings.subscription_name();
-        kept.insert(producer).publish(letters.iter().map(|letter| compose(letter, &subscription)).collect()).await
+        let compose = |letter: &Rejected| format::compose(letter.receipt.message(), &letter.failure, &subscription);
+        kept.insert(producer).publish(letters.iter().map(compose).collect()).await
     }
-}
-
-/// The original message, with properties that say where it came from and why it is here.
-fn compose(Rejected { receipt, failure }: &Rejected, subscription: &str) -> Content {
-    let message = receipt.message();
-    let (envelope, mut letter) = (&message.envelope, message.content.clone());
-    let mut added = [
-        ("REAL_TOPIC", Some(envelope.partition.name.to_string())),
-        ("REAL_SUBSCRIPTION", Some(subscription.into())),
-        ("ORIGIN_MESSAGE_ID", Some(message.id().to_string())),
-        ("SINK_FORMAT", Some(FORMAT_VERSION.into())),
-        ("SINK_FAILURE_CODE", Some(failure.code.name().into())),
-        ("SINK_FAILURE_REASON", Some(failure.reason.to_string())),
-        ("SINK_SCHEMA_VERSION", envelope.schema_version.map(|version| version.to_string())),
-        ("SINK_PUBLISH_TIME", Some(envelope.publish_time.to_string())),
-        ("SINK_PRODUCER_NAME", envelope.producer_name.clone()),
-        ("SINK_SEQUENCE_ID", letter.sequence_id.map(|id| id.to_string())),
-        ("SINK_PACKING", letter.packing.take()),
-        ("SINK_DISPLACED", None),
-    ];
-
-    let displaced = letter.properties.extract_if(.., |(key, _)| added.iter().any(|(name, _)| name == key));
-    let displaced: serde_json::Map<_, _> = displaced.map(|(key, value)| (key, value.into())).collect();
-    let [.., (_, slot)] = &mut added;
-    *slot = (!displaced.is_empty()).then(|| serde_json::Value::Object(displaced).to_string());
-
-    letter.properties.extend(added.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
-    letter
 }

@@ -1,0 +1,117 @@
+//! `check`: try what the settings name, one line each. It sends no event and creates nothing.
+
+use std::{collections::BTreeSet, fmt::Display, io::Write};
+
+use super::{Error, connect_target, source_context};
+use crate::{
+    decode::Decoder,
+    event::fits_detail_type,
+    failure::{Code, Failure},
+    pulsar::ALL_TIME,
+    settings::{Loaded, OnRejected, Settings},
+    source::{Context, Input, PartitionSource, Schemas},
+    target::{Target, aws::EventBridge},
+    topic::{Partition, Topic},
+};
+
+#[derive(Default)]
+struct Report {
+    failed: usize,
+}
+
+impl Report {
+    fn line(&mut self, verdict: &str, subject: impl Display, text: impl Display) {
+        self.failed += usize::from(verdict == "FAIL");
+        let line = format!("{verdict:<4}  {subject}: {text}").replace(char::is_control, " ");
+        // The exit code still tells, if nobody reads on.
+        let _ = writeln!(std::io::stdout(), "{line}");
+    }
+
+    /// Tells whether it was fine.
+    fn outcome(&mut self, subject: impl Display, outcome: Result<impl Display, Failure>) -> bool {
+        match &outcome {
+            Ok(text) => self.line("ok", subject, text),
+            Err(failure) => self.line("FAIL", subject, failure.with_hint()),
+        }
+        outcome.is_ok()
+    }
+}
+
+pub async fn check(Loaded { settings, access, descriptors, .. }: Loaded, offline: bool) -> Result<(), Error> {
+    let mut report = Report::default();
+    if offline {
+        report.line("ok", "settings", "valid");
+        return Ok(());
+    }
+    let target = connect_target(&settings).await?;
+    report.line("ok", "settings", "valid");
+    check_pulsar(&settings, &source_context(&settings, access, descriptors), &mut report).await;
+    check_bus(&settings.configs.event_bus_name, &target, &mut report).await;
+    match report.failed {
+        0 => Ok(()),
+        failed => Err(Error::Environment(format!("{failed} of the checks failed"))),
+    }
+}
+
+async fn check_pulsar(settings: &Settings, context: &Context, report: &mut Report) {
+    let connected = context.client.connect().await.map(|host| format!("connected to {host}"));
+    if !report.outcome("broker", connected.map_err(Failure::from)) {
+        return;
+    }
+    for input in Input::all_of(settings) {
+        let partitions = match input.existing(&context.client, settings).await {
+            Ok(partitions) => Vec::from_iter(partitions),
+            Err(failure) => {
+                report.line("FAIL", input, failure.with_hint());
+                continue;
+            }
+        };
+        match input {
+            _ if !partitions.is_empty() => {}
+            Input::Named(_) => report.line("FAIL", input, "it does not exist. Correct inputs, or create the topic."),
+            Input::Matching(_) => report.line("warn", input, "none matches yet. Check topicsPattern."),
+        }
+        for partitions in partitions.chunk_by(|one, other| one.topic == other.topic) {
+            let topic = &partitions[0].topic;
+            if report.outcome(format_args!("topic {topic}"), read_topic(partitions, context).await) {
+                report.outcome(format_args!("schema of {topic}"), compile_schema(topic, context).await);
+            }
+        }
+    }
+    let is_kept = settings.on_rejected == OnRejected::DeadLetter;
+    for topic in if is_kept { settings.dead_letter_topics() } else { BTreeSet::new() } {
+        let reached = context.client.reach(&topic).await.map_err(|error| error.or_refusal(Code::DeadLetterRefused));
+        report.outcome(format_args!("dead-letter topic {topic}"), reached.map(|()| "its broker answers"));
+    }
+}
+
+async fn read_topic(partitions: &[Partition], context: &Context) -> Result<String, Failure> {
+    if !fits_detail_type(partitions[0].topic.name()) {
+        return Err(Code::NameTooLong.because("it would not be read"));
+    }
+    let schemas = Schemas::new(&context.client, &context.descriptors);
+    for partition in partitions {
+        PartitionSource::read(context, partition.clone(), ALL_TIME, &schemas).await?;
+    }
+    Ok(partitions[0].index.map_or("readable".into(), |_| format!("readable, in {} partitions", partitions.len())))
+}
+
+async fn compile_schema(topic: &Topic, context: &Context) -> Result<String, Failure> {
+    let schema = context.client.schema(topic, None).await.map_err(|error| error.or_refusal(Code::SchemaUnavailable))?;
+    let Some(schema) = schema else { return Ok("none".into()) };
+    Decoder::compile(&schema, &context.descriptors).map(|_| schema.kind)
+}
+
+async fn check_bus(name: &str, target: &EventBridge, report: &mut Report) {
+    if !report.outcome("credentials", target.find_credentials().await.map(|()| "found")) {
+        return;
+    }
+    let bus = format_args!("bus {name}");
+    match target.probe().await {
+        Err(failure) if failure.code == Code::AccessDenied => {
+            let fix = "Allow events:DescribeEventBus, or a missing bus will drop events unnoticed.";
+            report.line("warn", bus, format_args!("cannot tell whether it exists: {}. {fix}", failure.reason));
+        }
+        probed => drop(report.outcome(bus, probed.map(|()| "exists. Only an event can try events:PutEvents"))),
+    }
+}

@@ -1,0 +1,95 @@
+//! `dead-letters list` and `dead-letters redrive`.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::json;
+
+use super::{Error, Output, errand, say, source_context};
+use crate::{
+    dead_letter::{RETAINING_SUBSCRIPTION, Restored, format},
+    message::{Message, rfc3339},
+    pipeline::Pipeline,
+    settings::{Loaded, Settings},
+    source::{Context, PartitionSource, Source, SourceError},
+    target::aws::EventBridge,
+    tasks::Tasks,
+};
+
+/// The letters that are there now. Others may be added meanwhile, but nobody else can take them.
+async fn open(settings: &Settings, context: &Context, tasks: &Tasks) -> Result<Vec<PartitionSource>, SourceError> {
+    let mut sources = Vec::new();
+    for topic in settings.dead_letter_topics() {
+        for partition in context.client.used_partitions(&topic).await.map_err(crate::failure::Failure::from)? {
+            sources.push(PartitionSource::read_backlog(context, partition, RETAINING_SUBSCRIPTION, tasks).await?);
+        }
+    }
+    Ok(sources)
+}
+
+pub async fn list(Loaded { settings, access, descriptors, .. }: Loaded, as_json: bool) -> Result<(), Error> {
+    let (context, tasks) = (source_context(&settings, access, descriptors), Tasks::default());
+    let mut output = Output::new();
+    let mut heading = (!as_json).then(|| row(["TIME", "CODE", "MESSAGE ID", "TOPIC", "REASON"]));
+    for mut letters in open(&settings, &context, &tasks).await? {
+        while let Some(letter) = letters.next().await? {
+            output.write(&heading.take().unwrap_or_default())?;
+            output.write(&if as_json { json_line(&letter.message) } else { table_line(&letter.message) })?;
+        }
+    }
+    output.write(heading.map_or("", |_| "There are no dead letters.\n"))?;
+    // A command that follows at once must find the subscription free.
+    tasks.drain(Duration::from_secs(2)).await;
+    output.finish()
+}
+
+fn row(cells: [&str; 5]) -> String {
+    let [time, code, id, topic, reason] = cells.map(|cell| cell.replace(char::is_control, " "));
+    format!("{time:<24}  {code:<18}  {id:<18}  {topic:<40}  {reason}\n")
+}
+
+fn properties(letter: &Message) -> BTreeMap<&str, &str> {
+    letter.content.properties.iter().map(|(name, value)| (&**name, &**value)).collect()
+}
+
+fn table_line(letter: &Message) -> String {
+    let properties = properties(letter);
+    let cell = |name| properties.get(name).copied().unwrap_or("-");
+    let time = rfc3339(letter.envelope.publish_time);
+    row([&time, cell(format::CODE), cell(format::MESSAGE_ID), cell(format::TOPIC), cell(format::REASON)])
+}
+
+fn json_line(letter: &Message) -> String {
+    let properties = properties(letter);
+    let (payload_key, payload) = match letter.content.payload.as_deref().map(|bytes| (bytes, str::from_utf8(bytes))) {
+        Some((bytes, Err(_))) => ("payload_base64", json!(BASE64_STANDARD.encode(bytes))),
+        text => ("payload", json!(text.and_then(|(_, text)| text.ok()))),
+    };
+    let line = json!({
+        "time": rfc3339(letter.envelope.publish_time),
+        "code": properties.get(format::CODE),
+        "reason": properties.get(format::REASON),
+        "topic": properties.get(format::TOPIC),
+        "subscription": properties.get(format::SUBSCRIPTION),
+        "message_id": properties.get(format::MESSAGE_ID),
+        "key": letter.content.key,
+        "properties": properties,
+        payload_key: payload,
+    });
+    format!("{line}\n")
+}
+
+pub async fn redrive(Loaded { settings, access, descriptors, .. }: Loaded) -> Result<(), Error> {
+    let context = source_context(&settings, access, descriptors);
+    let (subscription, settings) = (settings.subscription_name(), Arc::new(settings));
+    let feed = async |pipeline: Pipeline, tasks: &Tasks| {
+        for letters in open(&settings, &context, tasks).await? {
+            pipeline.run::<EventBridge>(Restored::new(letters, &subscription, &context)).await?;
+        }
+        Ok(())
+    };
+    let tally = errand::send(&settings, &context, feed).await?;
+    let (removed, left) = (tally.messages - tally.failed, tally.failed);
+    say(format_args!("Sent and removed {removed} dead letters. {left} are left."))?;
+    tally.verdict()
+}

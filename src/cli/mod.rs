@@ -1,0 +1,104 @@
+//! The command line.
+
+mod flags;
+mod time;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use self::flags::Flags;
+use crate::{
+    app::{self, Error},
+    observe::start_logging,
+    panics::exit_on_panic,
+    settings::Purpose::{Read, Send},
+};
+
+/// Moves messages from Apache Pulsar to Amazon EventBridge.
+///
+/// Exit codes: 0 fine, 1 failed while running, 2 invalid settings or usage, 3 the environment is not right.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the sink until SIGTERM or Ctrl-C
+    Run(Flags),
+    /// Try the settings, the broker, the topics, their schemas, the credentials and the bus. This sends no event
+    Check {
+        /// Try the settings only
+        #[arg(long)]
+        offline: bool,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Print the events that would be sent, one JSON line each. This acks nothing and needs no AWS credentials
+    Preview {
+        /// Take payloads from this file of JSON lines (- for standard input) instead of from the inputs
+        #[arg(long)]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Send the messages of a time range again, from what Pulsar retains. The subscription is not touched
+    Replay {
+        /// The first publish time: RFC 3339, or how long ago, such as 2h
+        #[arg(long, value_name = "TIME", value_parser = time::parse)]
+        from: u64,
+        /// The first publish time that is left out [default: now]
+        #[arg(long, value_name = "TIME", value_parser = time::parse)]
+        to: Option<u64>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// See and resend dead letters
+    #[command(subcommand)]
+    DeadLetters(DeadLetters),
+}
+
+#[derive(Subcommand)]
+enum DeadLetters {
+    /// Print them as a table
+    List {
+        /// Print one JSON line each, with the payload
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Send them through today's settings, and remove those that get through
+    Redrive(Flags),
+}
+
+impl Command {
+    async fn execute(self) -> Result<(), Error> {
+        match self {
+            Self::Run(flags) => app::run(flags.load(Send)?).await,
+            Self::Check { offline, flags } => app::check(flags.load(Send)?, offline).await,
+            Self::Preview { file, flags } => app::preview(flags.load(Read)?, file.as_deref()).await,
+            Self::Replay { from, to, flags } => app::replay(flags.load(Send)?, time::range(from, to)?).await,
+            Self::DeadLetters(DeadLetters::List { json, flags }) => {
+                app::dead_letters::list(flags.load(Read)?, json).await
+            }
+            Self::DeadLetters(DeadLetters::Redrive(flags)) => app::dead_letters::redrive(flags.load(Send)?).await,
+        }
+    }
+}
+
+pub async fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    exit_on_panic();
+    start_logging();
+    match command.execute().await {
+        Ok(()) | Err(Error::NoReader) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            error.exit_code()
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Times as they are typed.
+
+use std::ops::Range;
+
+use chrono::{DateTime, Utc};
+
+use crate::app::Error;
+
+/// In milliseconds. A span, such as `2h`, is that long ago.
+pub fn parse(text: &str) -> Result<u64, String> {
+    let time = match humantime::parse_duration(text) {
+        Ok(span) => Utc::now().timestamp_millis().saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)),
+        Err(_) => DateTime::parse_from_rfc3339(text)
+            .map_err(|_| "write a time such as 2027-01-31T09:30:00Z, or a span such as 90m, 2h or 7d")?
+            .timestamp_millis(),
+    };
+    Ok(time.max(0) as u64)
+}
+
+pub fn range(from: u64, to: Option<u64>) -> Result<Range<u64>, Error> {
+    let range = from..to.unwrap_or(Utc::now().timestamp_millis() as u64);
+    if range.is_empty() {
+        Err(Error::Usage("--from must lie before --to, which is now by default".into()))
+    } else {
+        Ok(range)
+    }
+}

@@ -1,0 +1,116 @@
+//! What becomes of the events that a call did not deliver, by the class of their failure.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Delivery, Job, Patience, call::Answer};
+use crate::{
+    backoff::jitter,
+    failure::{Class, Code, Failure},
+    observe::Occurrence,
+    target::Target,
+};
+
+/// For an entry that was throttled in a call that otherwise got through, and so did not slow the pace.
+const THROTTLED_WAIT: Duration = Duration::from_millis(50);
+
+impl<T: Target> Delivery<T> {
+    pub(super) fn conclude(&mut self, answer: Answer) {
+        self.adjust_pace(&answer);
+        let Answer { mut call, failed, whole_call, trial_passed } = answer;
+        self.unconfirmed.record(call.published);
+        let split = match &failed[..] {
+            [(_, failure), _, ..] if whole_call && failure.code.class() == Class::Rejected => Some(halves as Split),
+            [(first, failure), rest @ ..] if whole_call && failure.code == Code::AccessDenied => {
+                rest.iter().any(|(job, _)| job.kind() != first.kind()).then_some(by_kind as Split)
+            }
+            _ => None,
+        };
+
+        // A lane leaves `call.lanes` with its first event that is to be sent again.
+        let (mut to_split, mut followers) = (Vec::new(), Vec::new());
+        for (job, failure) in failed {
+            let lane = job.lane();
+            if let Some(lane) = lane.filter(|lane| !call.lanes.contains(lane)) {
+                followers.push((lane, job));
+                continue;
+            }
+            if split.is_some() {
+                to_split.push(job);
+            } else if let Err((job, failure)) = self.try_again(job, failure) {
+                self.rejects.reject(job.receipt, failure);
+                continue;
+            }
+            call.lanes.retain(|&other| Some(other) != lane);
+        }
+        self.lanes.put_back(followers);
+        self.advance(call.lanes);
+        self.set_apart.extend(split.map(|split| split(to_split)).into_iter().flatten().filter(|part| !part.is_empty()));
+        if trial_passed {
+            self.release_held();
+        }
+    }
+
+    fn adjust_pace(&mut self, Answer { call, failed, whole_call, .. }: &Answer) {
+        let throttled = failed.iter().filter(|(_, failure)| failure.code.class() == Class::Throttled).count();
+        let is_for_events = |code: Code| code == Code::AccessDenied || code.class() == Class::Rejected;
+        // The quota counts calls. Slowing down for a stray entry would never end, since it would not help.
+        if throttled * 2 > call.events {
+            self.pace.throttled(call.started, Instant::now());
+        } else if *whole_call && !is_for_events(failed[0].1.code) {
+            self.pace.failed(call.started, Instant::now());
+        } else {
+            self.pace.answered();
+        }
+    }
+
+    /// Gives the job back if it is to be rejected instead.
+    #[expect(clippy::result_large_err, reason = "the job is only moved")]
+    fn try_again(&mut self, mut job: Job, failure: Failure) -> Result<(), (Job, Failure)> {
+        let configs = &self.settings.configs;
+        let most_rounds = if self.patience == Patience::Endless { self.settings.max_message_retries } else { 0 };
+        job.blocked = None;
+        let wait = match failure.code.class() {
+            Class::Throttled => jitter(THROTTLED_WAIT),
+            Class::Blocked if self.patience == Patience::Endless => {
+                self.observer.note(Occurrence::Resending(&failure));
+                self.held.hold(job, &failure);
+                return Ok(());
+            }
+            Class::Blocked | Class::Rejected => return Err((job, failure)),
+            Class::Transient if job.retries < configs.max_retry_count => {
+                job.retries += 1;
+                jitter(Duration::from_millis(configs.interval_retry_time_ms))
+            }
+            Class::Transient if job.rounds_spent == most_rounds => {
+                return Err((job, Code::RetriesExhausted.because(failure)));
+            }
+            // The round is waited out here, because the broker would redeliver the whole producer batch.
+            Class::Transient => {
+                (job.retries, job.rounds_spent) = (0, job.rounds_spent + 1);
+                let pause = Duration::from_millis(self.settings.negative_ack_redelivery_delay_ms);
+                let message = job.receipt.message();
+                self.observer.note(Occurrence::RetriesSpent { message, failure: &failure, pause });
+                pause
+            }
+        };
+        self.observer.note(Occurrence::Resending(&failure));
+        self.retries.insert(job, wait);
+        Ok(())
+    }
+}
+
+/// Parts a call that was refused as a whole, to find the events that it was refused for.
+type Split = fn(Vec<Job>) -> Vec<Vec<Job>>;
+
+fn halves(mut jobs: Vec<Job>) -> Vec<Vec<Job>> {
+    let second = jobs.split_off(jobs.len() / 2);
+    vec![jobs, second]
+}
+
+fn by_kind(jobs: Vec<Job>) -> Vec<Vec<Job>> {
+    let mut kinds = std::collections::BTreeMap::<_, Vec<_>>::new();
+    jobs.into_iter().for_each(|job| kinds.entry(job.kind()).or_default().push(job));
+    kinds.into_values().collect()
+}

@@ -1,0 +1,92 @@
+//! Keeping the events of a partition or of a key in order.
+
+use std::{
+    collections::{HashMap, VecDeque, hash_map::Entry},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+};
+
+use super::Job;
+use crate::{
+    budget::{Budget, Charge},
+    message::{Message, Order},
+};
+
+/// Stands for a partition, or for a key in one. Two that collide only wait for each other.
+pub type Lane = u64;
+
+pub struct Turn {
+    pub(super) lane: Lane,
+    _place: Charge,
+}
+
+/// Hands out the turns of one partition. They are few, so that a drain is short and a stuck lane cannot fill memory.
+pub struct Turns {
+    order: Order,
+    places: Arc<Budget>,
+}
+
+impl Turns {
+    pub fn new(order: Order, places: usize) -> Self {
+        Self { order, places: Budget::new(places) }
+    }
+
+    pub async fn take(&self, message: &Message) -> Option<Turn> {
+        let key = match self.order {
+            Order::Any => return None,
+            Order::ByPartition => &[],
+            Order::ByKey => message.content.routing_key()?,
+        };
+        let lane = BuildHasherDefault::<DefaultHasher>::new().hash_one((&message.envelope.partition.name, key));
+        Some(Turn { lane, _place: self.places.charge(1).await })
+    }
+}
+
+/// A lane's first event leads: it alone waits for a call or a retry. The others wait here, and share its call.
+#[derive(Default)]
+pub struct Lanes {
+    followers: HashMap<Lane, VecDeque<Job>>,
+    waiting: usize,
+}
+
+impl Lanes {
+    pub fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    /// Gives the job back if it leads.
+    pub fn enter(&mut self, job: Job) -> Option<Job> {
+        match job.lane().map(|lane| self.followers.entry(lane)) {
+            Some(Entry::Occupied(lane)) => {
+                lane.into_mut().push_back(job);
+                self.waiting += 1;
+                return None;
+            }
+            Some(Entry::Vacant(lane)) => drop(lane.insert(VecDeque::new())),
+            None => {}
+        }
+        Some(job)
+    }
+
+    /// The next event of the lane, if it has at most `bytes`.
+    pub fn follower(&mut self, lane: Lane, bytes: usize) -> Option<Job> {
+        let job = self.followers.get_mut(&lane)?.pop_front_if(|job| job.size <= bytes)?;
+        self.waiting -= 1;
+        Some(job)
+    }
+
+    /// For followers whose leader is to be sent again, in their order.
+    pub fn put_back(&mut self, jobs: Vec<(Lane, Job)>) {
+        self.waiting += jobs.len();
+        jobs.into_iter().rev().for_each(|(lane, job)| self.followers.entry(lane).or_default().push_front(job));
+    }
+
+    /// The next leader, once the last is done with.
+    pub fn advance(&mut self, lane: Lane) -> Option<Job> {
+        let next = self.follower(lane, usize::MAX);
+        if next.is_none() {
+            self.followers.remove(&lane);
+        }
+        next
+    }
+}

@@ -1,0 +1,78 @@
+//! Other shapes of cluster than one broker of the newest Pulsar.
+
+use std::collections::HashSet;
+
+use harness::{Broker, eventually, free_port};
+use serde_json::json;
+
+use crate::rig::Rig;
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn every_command_works_on_pulsar_3_0_through_its_proxy() {
+    let mut broker = Broker::start_oldest("oldest-broker", &[]).await;
+    let proxy = broker.start_proxy().await;
+    for (name, order) in [("any", "autoAck"), ("by-partition", "retainOrdering"), ("by-key", "retainKeyOrdering")] {
+        let mut rig = Rig::on(&broker, name).await;
+        rig.settings[order] = true.into();
+        rig.settings["pulsar"]["serviceUrl"] = proxy.as_str().into();
+        broker.create_partitioned(name, 2).await;
+        broker.on_topic("PUT", &format!("{name}/subscription/retaining"), None).await.unwrap();
+        let messages: Vec<_> =
+            (0..50).map(|n| json!({ "key": n.to_string(), "value": format!("{{\"n\":{n}}}") })).collect();
+        rig.publish(json!({ "schema": { "type": "STRING" }, "batch": 10, "messages": messages })).await;
+        let (code, report, _) = rig.command(&["check"]).await;
+        assert_eq!(code, 0, "{report}");
+
+        rig.bus.script().entry_fault =
+            Some(Box::new(|event| (crate::rig::number(event) == 7).then_some("MalformedDetail")));
+        let mut sink = rig.start();
+        rig.wait_for_backlog(0).await;
+        let address = &broker.subscriptions(&format!("{name}-partition-0")).await[name]["consumers"][0];
+        assert!(address["clientVersion"].as_str().unwrap().starts_with("pulsar-eventbridge-sink"));
+        sink.stop().await;
+        rig.bus.script().entry_fault = None;
+        assert_eq!(rig.command(&["dead-letters", "redrive"]).await.0, 0);
+        assert_eq!(rig.numbers(), Vec::from_iter(0..50));
+        assert_eq!(rig.command(&["dead-letters", "list", "--json"]).await.1, "");
+        assert!(rig.command(&["replay", "--from", "1h"]).await.1.contains("sent 50 events"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn partitions_are_found_on_whichever_broker_serves_them_and_followed_when_they_move() {
+    let (broker, _) = Broker::start_pair("paired-brokers").await;
+    let rig = Rig::on(&broker, "spread").await;
+    broker.create_partitioned(rig.name, 8).await;
+    let mut sink = rig.start();
+    let (mut owners, mut published) = (HashSet::new(), 0);
+    while owners.len() < 2 || published < 200 {
+        assert!(published < 2000, "one broker keeps every partition");
+        sink.ready().await;
+        let messages: Vec<_> =
+            (published..published + 100).map(|n| json!({ "value": format!("{{\"n\":{n}}}") })).collect();
+        rig.publish(json!({ "messages": messages })).await;
+        published += 100;
+        eventually("all have come", async || rig.numbers().into_iter().collect::<HashSet<_>>().len() == published)
+            .await;
+        let stats = broker.on_topic("GET", "spread/partitioned-stats", None).await.unwrap();
+        owners.extend(stats["partitions"].as_object().unwrap().values().map(|one| one["ownerBroker"].to_string()));
+        broker.admin("PUT", "namespaces/public/default/unload", None).await.unwrap();
+    }
+    rig.wait_for_backlog(0).await;
+    sink.stop().await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_listener_name_chooses_the_address_that_is_advertised() {
+    let (inner, outer) = (free_port(), free_port());
+    let listeners = format!("advertisedListeners=inner:pulsar://127.0.0.1:{inner},outer:pulsar://127.0.0.1:{outer}");
+    let only_outer = format!("bindAddresses=outer:pulsar://127.0.0.1:{outer}");
+    let broker = Broker::start("listener-broker", &[&listeners, &only_outer, "internalListenerName=inner"]).await;
+    let mut rig = Rig::on(&broker, "listeners").await;
+    rig.start().unready(&format!("127.0.0.1:{inner}")).await;
+    rig.settings["pulsar"]["listenerName"] = "outer".into();
+    rig.start().ready().await;
+}

@@ -1,0 +1,83 @@
+//! `retainOrdering` and `retainKeyOrdering`.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use harness::eventually;
+use serde_json::json;
+
+use crate::rig::{Rig, number};
+
+const COUNT: u64 = 6000;
+const KEYS: u64 = 12;
+
+/// Calls fail as a whole, since a Classic bus may fail one entry of a call and accept the next.
+async fn keeps_each_key_in_order(name: &'static str, setting: &str, subscription_type: &str) {
+    let mut rig = Rig::new(name).await;
+    rig.settings[setting] = true.into();
+    rig.broker.create_partitioned(name, 2).await;
+    let mut random = fastrand::Rng::with_seed(7);
+    rig.bus.script().delay = Duration::from_millis(15);
+    rig.bus.script().call_fault = Some(Box::new(move |_| (random.u8(..12) == 0).then_some((500, "InternalException"))));
+    let publish = async |numbers: std::ops::Range<u64>| {
+        let message = |n| json!({ "key": format!("key-{}", n % KEYS), "value": json!({ "n": n }).to_string() });
+        rig.publish(json!({ "batch": 60, "byKey": true, "messages": numbers.map(message).collect::<Vec<_>>() })).await;
+    };
+    let progress = async || {
+        let before = rig.bus.script().accepted_count;
+        rig.bus.wait_for(before + 200).await;
+    };
+
+    let mut first = rig.start();
+    publish(0..COUNT / 3).await;
+    progress().await;
+    rig.broker.on_topic("PUT", &format!("{name}/unload"), None).await.unwrap();
+    publish(COUNT / 3..COUNT / 2).await;
+    let second = rig.start();
+    second.ready().await;
+    publish(COUNT / 2..COUNT * 2 / 3).await;
+    eventually("both deliver", async || second.metric("written_total").await > 0).await;
+    assert_eq!(rig.broker.subscriptions(&format!("{name}-partition-0")).await[name]["type"], subscription_type);
+    publish(COUNT * 2 / 3..COUNT).await;
+    progress().await;
+    drop(second);
+    rig.wait_for_backlog(0).await;
+    first.stop().await;
+
+    let (mut seen, mut next) = (HashSet::new(), HashMap::new());
+    for n in rig.bus.accepted().iter().map(number).filter(|&n| seen.insert(n)) {
+        assert_eq!(n, next.insert(n % KEYS, n + KEYS).unwrap_or(n % KEYS));
+    }
+    assert_eq!(seen.len(), COUNT as usize);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn failover_keeps_order_through_retries_reconnects_and_replicas_that_come_and_go() {
+    keeps_each_key_in_order("failover", "retainOrdering", "Failover").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn key_shared_keeps_order_through_retries_reconnects_and_replicas_that_come_and_go() {
+    keeps_each_key_in_order("key-shared", "retainKeyOrdering", "Key_Shared").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn after_a_reconnect_the_events_that_were_waiting_are_sent_once() {
+    let mut rig = Rig::new("ordered-reconnect").await;
+    rig.settings["retainOrdering"] = true.into();
+    rig.bus.script().call_fault = Some(Box::new(|_| Some((400, "AccessDeniedException"))));
+    rig.publish_numbers(0..300, 20).await;
+    let mut sink = rig.start();
+    eventually("all wait", async || sink.metric("received_total").await == 300).await;
+    rig.broker.on_topic("PUT", "ordered-reconnect/unload", None).await.unwrap();
+    eventually("all are redelivered", async || sink.metric("received_total").await == 600).await;
+    rig.bus.script().call_fault = None;
+    rig.wait_for_backlog(0).await;
+    sink.stop().await;
+    assert_eq!(rig.bus.accepted().iter().map(number).collect::<Vec<_>>(), Vec::from_iter(0..300));
+}
