@@ -1,6 +1,6 @@
 //! Drains a backlog of 1 KB orders into a stand-in bus, then has the AWS SDK alone send the same events.
 //!
-//! `cargo bench -- [json] [avro] [protobuf] [--events N] [--batch N] [--items N] [--partitions N]`. Linux only.
+//! `cargo bench --bench throughput -- [json] [avro] [protobuf] [--events N] [--batch N] [--items N] [--partitions N]`. Linux only.
 
 use std::{
     env, fs,

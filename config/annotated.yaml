@@ -3,11 +3,14 @@
 name: orders-sink                   # required: each event's source
 inputs: [orders]                    # NAME, TENANT/NAMESPACE/NAME or a full name
 topicsPattern: ""                   # persistent://TENANT/NAMESPACE/REGEX. This or inputs is required
+inputSpecs: {}                      # more inputs: {TOPIC: {}} or {PATTERN: {regexPattern: true}}
 tenant: public
 namespace: default
 sourceSubscriptionName: ""          # TENANT/NAMESPACE/NAME if unset
 sourceSubscriptionPosition: ""      # Latest or Earliest. If unset, Latest for inputs and Earliest for a pattern
 processingGuarantees: ATLEAST_ONCE  # or ATMOST_ONCE
+retainOrdering: false               # true keeps each partition in order
+retainKeyOrdering: false            # true keeps each key in order
 deadLetterTopic: ""                 # NAME-DLQ in each input's namespace if unset
 onRejected: deadLetter              # or hold, which leaves the message unacked
 maxMessageRetries: -1               # further rounds of retries before a dead letter; -1 for no limit
@@ -20,7 +23,11 @@ pulsar:
   serviceUrl: pulsar://localhost:6650 # pulsar+ssl:// for TLS. Several hosts take commas between them
   listenerName: ""
   tlsTrustCertsFilePath: ""         # the system's trust store if unset
-  authPlugin: ""                    # AuthenticationToken, AuthenticationTls or AuthenticationBasic
+  tlsCertificateFilePath: ""        # a client certificate, beside any authPlugin
+  tlsKeyFilePath: ""
+  tlsEnableHostnameVerification: true
+  tlsAllowInsecureConnection: false # true trusts any certificate
+  authPlugin: ""                    # AuthenticationToken, AuthenticationOAuth2, AuthenticationTls or AuthenticationBasic
   authParams: ""                    # such as file:///run/secrets/token
 
 admin:
@@ -33,7 +40,7 @@ configs:
 
   # With no keys, the AWS default chain: variables, profiles, IRSA, Pod Identity, instance metadata.
   accessKeyId: ""
-  secretAccessKey: ""
+  secretAccessKey: ""               # either may be file:///PATH
   role: ""                          # arn:aws:iam::ACCOUNT:role/NAME, assumed with those credentials
   roleSessionName: pulsar-eventbridge-sink
   stsEndpoint: ""

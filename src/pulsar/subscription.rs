@@ -133,8 +133,12 @@ impl Keeper {
             match self.send_acks(&attachment, inbox, &mut unconfirmed).await {
                 Ok(()) => return drop(timeout(CLOSE_TIMEOUT, attachment.close()).await),
                 Err(error) => {
+                    let has_moved = attachment.detached.is_cancelled();
                     drop(attachment.close());
-                    status.block(&error.into());
+                    // Brokers move topics as a routine. That blocks nothing, unless attaching again fails.
+                    if !(has_moved && attachment.connection.is_open()) {
+                        status.block(&error.into());
+                    }
                     sleep(Duration::from_millis(100)).await;
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use harness::{Broker, eventually, free_port};
+use harness::{Broker, NO_SYSTEM_TOPICS, eventually, free_port};
 use serde_json::json;
 
 use crate::rig::Rig;
@@ -42,7 +42,7 @@ async fn every_command_works_on_pulsar_3_0_through_its_proxy() {
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
 async fn partitions_are_found_on_whichever_broker_serves_them_and_followed_when_they_move() {
-    let (broker, _) = Broker::start_pair("paired-brokers").await;
+    let broker = Broker::start_pair("paired-brokers").await;
     let rig = Rig::on(&broker, "spread").await;
     broker.create_partitioned(rig.name, 8).await;
     let mut sink = rig.start();
@@ -70,7 +70,9 @@ async fn a_listener_name_chooses_the_address_that_is_advertised() {
     let (inner, outer) = (free_port(), free_port());
     let listeners = format!("advertisedListeners=inner:pulsar://127.0.0.1:{inner},outer:pulsar://127.0.0.1:{outer}");
     let only_outer = format!("bindAddresses=outer:pulsar://127.0.0.1:{outer}");
-    let broker = Broker::start("listener-broker", &[&listeners, &only_outer, "internalListenerName=inner"]).await;
+    let broker =
+        Broker::start("listener-broker", &[&listeners, &only_outer, "internalListenerName=inner", NO_SYSTEM_TOPICS])
+            .await;
     let mut rig = Rig::on(&broker, "listeners").await;
     rig.start().unready(&format!("127.0.0.1:{inner}")).await;
     rig.settings["pulsar"]["listenerName"] = "outer".into();

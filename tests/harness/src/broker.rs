@@ -16,6 +16,9 @@ use crate::{
     process::{Service, asset, install, scratch},
 };
 
+/// They make a broker its own client, which stumbles when topics move or its address is not a real one.
+pub const NO_SYSTEM_TOPICS: &str = "systemTopicEnabled=false\ntopicLevelPoliciesEnabled=false";
+
 pub struct Broker {
     pub url: String,
     admin_url: String,
@@ -38,8 +41,8 @@ impl Broker {
         Self::launch(scratch(name), settings, vec![("PULSAR_PROFILE", "oldest".into())], Vec::new()).await
     }
 
-    /// Two brokers that share their topics. Also returns the second one's URL.
-    pub async fn start_pair(name: &str) -> (Self, String) {
+    /// Two brokers that share their topics.
+    pub async fn start_pair(name: &str) -> Self {
         install(Command::new(asset("broker/java")).arg("-version"));
         let (folder, ports) = (scratch(name), [free_port(), free_port(), free_port()]);
         let keeper =
@@ -47,13 +50,17 @@ impl Broker {
         let main = ["org.apache.zookeeper.server.ZooKeeperServerMain"];
         let keeper = companion(&folder, &[], &main, &keeper, ports[0]).await;
         let store = format!("zk:127.0.0.1:{}", ports[0]);
-        let mut first = Self::launch(folder, &[], vec![("METADATA_URL", store.clone())], vec![keeper]).await;
+        let mut first =
+            Self::launch(folder, &[NO_SYSTEM_TOPICS], vec![("METADATA_URL", store.clone())], vec![keeper]).await;
 
         let shared = fs::read_to_string(asset("broker/standalone.conf")).unwrap();
-        let own = format!("metadataStoreUrl={store}\nbrokerServicePort={}\nwebServicePort={}", ports[1], ports[2]);
+        let own = format!(
+            "{NO_SYSTEM_TOPICS}\nmetadataStoreUrl={store}\nbrokerServicePort={}\nwebServicePort={}",
+            ports[1], ports[2]
+        );
         let main = ["org.apache.pulsar.PulsarBrokerStarter", "-c"];
         first.companions.push(companion(&first.folder, &[], &main, &(shared + &own), ports[2]).await);
-        (first, format!("pulsar://127.0.0.1:{}", ports[1]))
+        first
     }
 
     /// Returns its URL. Only the oldest Pulsar has one.

@@ -12,7 +12,7 @@ mod sink;
 pub mod web;
 
 pub use self::{
-    broker::Broker,
+    broker::{Broker, NO_SYSTEM_TOPICS},
     emulator::Emulator,
     process::{Usage, eventually, free_port, isolate, scratch},
     sink::Sink,
