@@ -74,6 +74,7 @@ async fn a_listener_name_chooses_the_address_that_is_advertised() {
         Broker::start("listener-broker", &[&listeners, &only_outer, "internalListenerName=inner", NO_SYSTEM_TOPICS])
             .await;
     let mut rig = Rig::on(&broker, "listeners").await;
+    rig.settings["pulsar"]["listenerName"] = "inner".into();
     rig.start().unready(&format!("127.0.0.1:{inner}")).await;
     rig.settings["pulsar"]["listenerName"] = "outer".into();
     rig.start().ready().await;
