@@ -2,26 +2,21 @@
 //!
 //! `cargo bench --bench faults -- [quota] [failing] [ordered] [stalled]`. Linux only.
 
-use std::{
-    env,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use harness::{
     Broker, Sink,
-    bus::{self, Bus},
-    orders::{Format, order},
+    bench::{fill, is_chosen, stage},
+    bus::Bus,
     quota::Quota,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::sleep;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_pulsar-eventbridge-sink");
 
 #[tokio::main]
 async fn main() {
-    let named: Vec<_> = env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
-    let is_chosen = |name: &str| named.is_empty() || named.iter().any(|chosen| chosen == name);
     let broker = Broker::start("bench-broker", &[]).await;
     if is_chosen("quota") {
         quota(&broker).await;
@@ -35,27 +30,6 @@ async fn main() {
     if is_chosen("stalled") {
         stalled(&broker).await;
     }
-}
-
-async fn fill(broker: &Broker, topic: &str, count: usize, items: usize, batch: u32) {
-    broker.on_topic("PUT", &format!("{topic}/subscription/retaining"), None).await.unwrap();
-    let payloads = Format::Json.encode((0..100).map(|id| order(id, items)));
-    Format::Json.publish(broker, topic, payloads.into_iter().cycle().take(count), batch).await;
-}
-
-/// A bus that answers after 20 ms, and the settings of a new subscription that goes there.
-async fn stage(broker: &Broker, topic: &str) -> (Bus, Value) {
-    let bus = Bus::start().await;
-    bus.script().delay = Duration::from_millis(20);
-    bus.script().keep_at_most = Some(0);
-    let settings = json!({
-        "name": format!("bench-{}", fastrand::u32(..)),
-        "inputs": [topic],
-        "sourceSubscriptionPosition": "Earliest",
-        "pulsar": { "serviceUrl": broker.url },
-        "configs": { "eventBusName": bus::NAME, "endpoint": bus.url },
-    });
-    (bus, settings)
 }
 
 async fn quota(broker: &Broker) {

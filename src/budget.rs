@@ -18,22 +18,25 @@ pub struct Budgets {
     /// Entries whose messages have not all settled.
     pub unpacked: Arc<Budget>,
     pub events: Arc<Budget>,
+    /// Events that were made from an enrichment's answer.
+    pub enriched: Arc<Budget>,
 }
 
 impl Budgets {
-    pub fn new(max_buffered_bytes: usize) -> Self {
+    pub fn new(max_buffered_bytes: usize, enriches: bool) -> Self {
         let eighths = |count| Budget::new(max_buffered_bytes / 8 * count);
         let chunks = Budget::new(limits::UNFINISHED_CHUNK_BYTES);
-        Self { packed: eighths(2), chunks, unpacked: eighths(3), events: eighths(3) }
+        let events = eighths(if enriches { 2 } else { 3 });
+        Self { packed: eighths(2), chunks, unpacked: eighths(3), events, enriched: eighths(1) }
     }
 
     pub fn used(&self) -> usize {
-        self.packed.used() + self.chunks.used() + self.unpacked.used() + self.events.used()
+        self.packed.used() + self.chunks.used() + self.unpacked.used() + self.events.used() + self.enriched.used()
     }
 
     /// Whether further events may have to wait until some settle.
     pub fn are_full(&self) -> bool {
-        self.unpacked.free() == 0 || self.events.free() == 0
+        self.unpacked.free() == 0 || self.events.free() == 0 || self.enriched.free() == 0
     }
 }
 

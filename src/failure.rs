@@ -28,20 +28,26 @@ macro_rules! codes {
 codes! {
     Throttled = "throttled", Throttled,
         "The sink slows down by itself. If the backlog grows, raise the region's PutEvents quota.";
+    EndpointThrottled = "endpoint-throttled", Throttled,
+        "The sink slows down by itself. If the backlog grows, give the service at the url more capacity.";
 
     BusError = "bus-error", Transient,
         "The sink retries. If it lasts, look at AWS's health dashboard.";
     BusUnreachable = "bus-unreachable", Transient,
-        "Check configs.region, configs.endpoint and the network path to EventBridge.";
+        "Check the target's region and endpoint, and the network path to EventBridge.";
+    EndpointError = "endpoint-error", Transient,
+        "The sink retries. Check the service at the url, the network path to it, and timeoutMs.";
 
     AccessDenied = "access-denied", Blocked,
         "Allow events:PutEvents on the bus for the sink's user or role.";
     BadCredentials = "bad-credentials", Blocked,
-        "Check the keys or the role in configs, or what the AWS default chain finds, and the clock.";
+        "Check the keys or the role in the settings, or what the AWS default chain finds, and the clock.";
     BusMissing = "bus-missing", Blocked,
-        "Create the bus, or correct configs.eventBusName and configs.region.";
+        "Create the bus, or correct the target's eventBusName and region.";
     CallRefused = "call-refused", Blocked,
-        "Check that configs.endpoint, and any proxy on the way, lead to EventBridge.";
+        "Check that the target's endpoint, and any proxy on the way, lead to EventBridge.";
+    EndpointDenied = "endpoint-denied", Blocked,
+        "Check the url, headers and sigV4. Redirects are not followed. To drop an event, answer 200 with no body.";
     BrokerUnreachable = "broker-unreachable", Blocked,
         "Check pulsar.serviceUrl, and that the brokers' advertised addresses can be reached from here.";
     BrokerHandshake = "broker-handshake", Blocked,
@@ -55,7 +61,7 @@ codes! {
     DescriptorMissing = "descriptor-missing", Blocked,
         "Name the output of `protoc --include_imports --descriptor_set_out` in protobufDescriptorSet, and restart.";
     NameTooLong = "name-too-long", Blocked,
-        "A topic's full name is its events' detail type, of at most 128 characters. Leave it out of topicsPattern.";
+        "A topic's full name is its events' detail type, of at most 128 characters. Set detailType.";
     Encrypted = "encrypted", Blocked,
         "The sink cannot decrypt. Publish to its inputs without end-to-end encryption.";
     DeadLetterRefused = "dead-letter-refused", Blocked,
@@ -81,6 +87,14 @@ codes! {
         "Find the cause in the reason. With maxMessageRetries unset, the sink retries until the bus accepts.";
     ForeignLetter = "foreign-letter", Rejected,
         "A redrive sends only this sink's own dead letters. Run it with the settings of the sink that wrote them.";
+    RouteMissing = "route-missing", Rejected,
+        "Run the redrive with settings that have a route and a target of the letter's names.";
+    InvalidEvent = "invalid-event", Rejected,
+        "Correct the template, or have the producer send what it needs. `preview` shows the events.";
+    EndpointRefused = "endpoint-refused", Rejected,
+        "The service at the url refused this event. Its own log may say why.";
+    BadAnswer = "bad-answer", Rejected,
+        "Have the enrichment answer with one JSON object or with nothing, within maxAnswerBytes.";
     EventRefused = "event-refused", Rejected,
         "The reason is EventBridge's own. Correct the message, and publish it again.";
 }

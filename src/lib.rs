@@ -4,6 +4,7 @@ mod admin;
 mod app;
 mod backoff;
 mod budget;
+mod cached;
 pub mod cli;
 mod dead_letter;
 mod decode;
@@ -16,6 +17,7 @@ mod limits;
 mod message;
 mod observe;
 mod panics;
+mod pattern;
 mod pipeline;
 mod pulsar;
 mod receipt;
@@ -26,8 +28,11 @@ mod settings;
 mod source;
 mod target;
 mod tasks;
+mod template;
 mod tls;
 mod topic;
+mod turn;
+mod yaml;
 
 /// For each thread. Decoding recurses for each level of a payload, up to its limit.
 pub const STACK_BYTES: usize = 16 << 20;

@@ -13,6 +13,8 @@ pub const MESSAGES_PER_ENTRY: usize = 100_000;
 pub const UNFINISHED_CHUNK_BYTES: usize = 64 * MIB;
 /// One payload as JSON. It lies above what a bus takes, since `omitNulls` shrinks the JSON afterwards.
 pub const DATA_BYTES: usize = 4 * MIB;
+/// All the events that are made from one message.
+pub const FAN_OUT_BYTES: usize = 64 * MIB;
 /// Turning binary into digits takes more than linear time.
 pub const DECIMAL_BYTES: usize = 64 << 10;
 /// The fields and list items of a Protobuf message and of those around it. A packed list counts as one.

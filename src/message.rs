@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-use chrono::{DateTime, SecondsFormat};
+use chrono::{DateTime, Datelike, SecondsFormat, Utc};
 
 use crate::topic::Partition;
 
@@ -62,6 +62,11 @@ pub struct Content {
 }
 
 impl Content {
+    /// Of a property that was set twice, the last value counts, as in Pulsar's clients.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        self.properties.iter().rfind(|(other, _)| other == name).map(|(_, value)| value.as_str())
+    }
+
     /// What a Key_Shared subscription goes by.
     pub fn routing_key(&self) -> Option<&[u8]> {
         self.ordering_key.as_deref().or(self.key.as_deref().map(str::as_bytes))
@@ -80,6 +85,13 @@ impl Message {
             write!(formatter, "{}:{}:{partition}", position.ledger, position.entry)?;
             self.batch_index.map_or(Ok(()), |index| write!(formatter, ":{index}"))
         })
+    }
+
+    /// When it happened. A producer that counts its event time in microseconds should not have it refused for that.
+    pub fn time(&self) -> DateTime<Utc> {
+        let times = self.content.event_time.into_iter().chain([self.envelope.publish_time]);
+        let mut times = times.filter_map(|time| DateTime::from_timestamp_millis(time.try_into().ok()?));
+        times.find(|time| time.year() <= 9999).unwrap_or_default()
     }
 
     /// The memory that it takes beside its payload, which is part of its entry.

@@ -1,67 +1,78 @@
-//! The path of a message from a source to the pending queue, or to the dead letters.
+//! The path of a message from a source to the pending queues, or to the dead letters.
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::sync::mpsc;
 
 use crate::{
-    budget::Budget,
-    delivery::{Job, Turns},
-    event::Event,
+    budget::{Budget, Budgets},
+    delivery::{Job, Sequel},
     failure::Failure,
     message::Order,
     observe::{Observer, Occurrence},
     receipt::{Receipt, Rejects},
-    route::Router,
+    route::{Onward, Outgoing, Routed, Router},
     source::{Received, Source, SourceError},
-    target::Target,
+    turn::Turns,
 };
 
-/// A message's events with their sizes, if `T` would take them.
-pub fn convert<T: Target>(received: &Received, router: &Router) -> Result<Vec<(Event, usize)>, Failure> {
-    let decoder = received.decoder.as_deref().map_err(Failure::clone)?;
-    let events = router.route(&received.message, decoder)?;
-    events.into_iter().map(|event| T::admit(&event).map(|size| (event, size))).collect()
+/// A message that cannot be routed at all has one leg, which fails.
+pub fn route(Received { message, decoder, only, .. }: &Received, router: &Router) -> Vec<Routed> {
+    let routed = decoder.as_deref().map_err(Failure::clone).and_then(|decoder| router.route(message, decoder, only));
+    routed.unwrap_or_else(|failure| vec![(only.clone(), Err(failure))])
 }
 
-#[derive(Clone)]
 pub struct Pipeline {
-    pub router: Arc<Router>,
+    pub router: Router,
     pub order: Order,
-    pub budget: Arc<Budget>,
-    pub queue: mpsc::Sender<Job>,
+    pub budgets: Budgets,
+    /// One for each of the settings' destinations.
+    pub queues: Vec<mpsc::Sender<Job>>,
     pub rejects: Rejects,
     pub observer: Arc<Observer>,
 }
 
 impl Pipeline {
-    pub async fn run<T: Target>(&self, mut source: impl Source) -> Result<(), SourceError> {
-        let turns = Turns::new(self.order, self.queue.max_capacity());
+    pub async fn run(self: &Arc<Self>, mut source: impl Source) -> Result<(), SourceError> {
+        let turns = Turns::new(self.order, self.queues[0].max_capacity());
         while let Some(received) = source.next().await? {
             self.observer.note(Occurrence::Received);
-            let converted = convert::<T>(&received, &self.router);
-            let Received { message, handle, .. } = received;
-
-            let bytes = match &converted {
-                Ok(events) => events.iter().map(|(event, _)| size_of::<Job>() + event.detail.capacity()).sum(),
-                Err(failure) => failure.reason.len(),
-            };
-            let memory = self.budget.charge(bytes + message.overhead()).await;
-
-            match converted {
-                Ok(events) => {
-                    for (receipt, (event, size)) in Receipt::issue(message, handle, memory, events.len()).zip(events) {
-                        let turn = turns.take(receipt.message()).await;
-                        // Closed only when work is abandoned.
-                        let _ = self.queue.send(Job::new(event, size, receipt, turn)).await;
-                    }
-                }
-                Err(failure) => {
-                    Receipt::issue(message, handle, memory, 1)
-                        .for_each(|receipt| self.rejects.reject(receipt, failure.clone()));
-                }
+            let legs = route(&received, &self.router);
+            if legs.is_empty() {
+                self.observer.note(Occurrence::Filtered);
             }
+            let turn = turns.take(&received.message).await;
+            self.dispatch(Receipt::new(received.message, received.handle, turn), legs, &self.budgets.events).await;
         }
         Ok(())
+    }
+
+    /// Hands `whole`'s duty on to the legs.
+    async fn dispatch(self: &Arc<Self>, whole: Receipt, legs: Vec<Routed>, budget: &Arc<Budget>) {
+        for (leg, outgoing) in legs {
+            let bytes =
+                outgoing.as_ref().map_or_else(|failure| failure.reason.len(), |one| one.event.detail.capacity());
+            let receipt = whole.fork(leg, budget.charge(size_of::<Job>() + bytes + whole.message().overhead()).await);
+            match outgoing {
+                Ok(Outgoing { destination, event, size, onward }) => {
+                    let sequel = (!onward.is_empty()).then(|| self.clone().after_enrichment(onward));
+                    // Closed only when work is abandoned.
+                    let _ = self.queues[destination].send(Job::new(event, size, receipt, sequel)).await;
+                }
+                Err(failure) => self.rejects.reject(receipt, failure),
+            }
+        }
+        whole.settle();
+    }
+
+    fn after_enrichment(self: Arc<Self>, onward: Onward) -> Sequel {
+        Box::new(move |receipt, answer| {
+            let legs = self.router.resume(receipt.message(), &onward, &answer);
+            if legs.is_empty() {
+                self.observer.note(Occurrence::Dropped);
+            }
+            async move { self.dispatch(receipt, legs, &self.budgets.enriched).await }.boxed()
+        })
     }
 }

@@ -2,12 +2,18 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicUsize, Ordering},
+    atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use tokio::sync::mpsc;
 
-use crate::{budget::Charge, failure::Failure, message::Message};
+use crate::{
+    budget::Charge,
+    event::Leg,
+    failure::Failure,
+    message::Message,
+    turn::{Lane, Turn},
+};
 
 /// An entry at its source, which waits for each of its messages to settle.
 pub trait Unsettled: Send + Sync {
@@ -27,38 +33,57 @@ pub struct Handle {
     pub _memory: Arc<Charge>,
 }
 
-/// Stands for one event of a message. Dropping it leaves the message to be redelivered.
-pub struct Receipt(Arc<Outstanding>);
+/// Stands for a message, or for one of its legs. Dropping it leaves the message to be redelivered.
+pub struct Receipt {
+    outstanding: Arc<Outstanding>,
+    pub leg: Leg,
+    _memory: Option<Charge>,
+}
 
 struct Outstanding {
     message: Message,
     handle: Handle,
-    events: AtomicUsize,
-    _memory: Charge,
+    /// With none, its events may overtake and be overtaken.
+    turn: Option<Turn>,
+    receipts: AtomicUsize,
+    has_failed: AtomicBool,
 }
 
 impl Receipt {
-    /// One receipt for each of a message's events. A message with none settles at once.
-    pub fn issue(message: Message, handle: Handle, memory: Charge, events: usize) -> impl Iterator<Item = Self> {
-        if events == 0 {
-            handle.entry.settle(handle.slot);
-        }
-        let outstanding = Arc::new(Outstanding { message, handle, events: events.into(), _memory: memory });
-        std::iter::repeat_n(outstanding, events).map(Self)
+    pub fn new(message: Message, handle: Handle, turn: Option<Turn>) -> Self {
+        let outstanding = Outstanding { message, handle, turn, receipts: 1.into(), has_failed: false.into() };
+        Self { outstanding: outstanding.into(), leg: Leg::default(), _memory: None }
+    }
+
+    /// Another receipt that the message waits for.
+    pub fn fork(&self, leg: Leg, memory: Charge) -> Self {
+        self.outstanding.receipts.fetch_add(1, Ordering::Relaxed);
+        Self { outstanding: self.outstanding.clone(), leg, _memory: Some(memory) }
     }
 
     pub fn message(&self) -> &Message {
-        &self.0.message
+        &self.outstanding.message
     }
 
-    pub fn is_taken_back(&self) -> bool {
-        self.0.handle.entry.is_taken_back()
+    pub fn lane(&self) -> Option<Lane> {
+        self.outstanding.turn.as_ref().map(|turn| turn.lane)
     }
 
-    /// The bus accepted the event, or the broker confirmed its dead letter.
+    /// Another consumer may have its message by now, and have sent later ones.
+    pub fn has_lost_its_turn(&self) -> bool {
+        self.outstanding.turn.is_some() && self.outstanding.handle.entry.is_taken_back()
+    }
+
+    /// Tells whether it is the first of its message to fail.
+    pub fn note_failure(&self) -> bool {
+        !self.outstanding.has_failed.swap(true, Ordering::Relaxed)
+    }
+
+    /// The bus accepted the event, it was filtered out, the broker confirmed its dead letter, or forks stand for it.
     pub fn settle(self) {
-        if self.0.events.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.0.handle.entry.settle(self.0.handle.slot);
+        let Outstanding { handle, receipts, .. } = &*self.outstanding;
+        if receipts.fetch_sub(1, Ordering::AcqRel) == 1 {
+            handle.entry.settle(handle.slot);
         }
     }
 }

@@ -2,15 +2,14 @@
 
 use std::{collections::BTreeSet, fmt::Display, io::Write};
 
-use super::{Error, connect_target, source_context};
+use super::{Error, connect_all, source_context};
 use crate::{
     decode::Decoder,
-    event::fits_detail_type,
     failure::{Code, Failure},
     pulsar::ALL_TIME,
-    settings::{Loaded, OnRejected, Settings},
+    settings::{Destination, Loaded, OnRejected, Settings},
     source::{Context, Input, PartitionSource, Schemas},
-    target::{Target, aws::EventBridge},
+    target::Target,
     topic::{Partition, Topic},
 };
 
@@ -43,10 +42,12 @@ pub async fn check(Loaded { settings, access, descriptors, .. }: Loaded, offline
         report.line("ok", "settings", "valid");
         return Ok(());
     }
-    let target = connect_target(&settings).await?;
+    let targets = connect_all(&settings).await?;
     report.line("ok", "settings", "valid");
     check_pulsar(&settings, &source_context(&settings, access, descriptors), &mut report).await;
-    check_bus(&settings.configs.event_bus_name, &target, &mut report).await;
+    for (destination, target) in settings.destinations().zip(targets) {
+        check_destination(destination, &*target, &mut report).await;
+    }
     match report.failed {
         0 => Ok(()),
         failed => Err(Error::Environment(format!("{failed} of the checks failed"))),
@@ -73,7 +74,7 @@ async fn check_pulsar(settings: &Settings, context: &Context, report: &mut Repor
         }
         for partitions in partitions.chunk_by(|one, other| one.topic == other.topic) {
             let topic = &partitions[0].topic;
-            if report.outcome(format_args!("topic {topic}"), read_topic(partitions, context).await) {
+            if report.outcome(format_args!("topic {topic}"), read_topic(partitions, settings, context).await) {
                 report.outcome(format_args!("schema of {topic}"), compile_schema(topic, context).await);
             }
         }
@@ -85,8 +86,8 @@ async fn check_pulsar(settings: &Settings, context: &Context, report: &mut Repor
     }
 }
 
-async fn read_topic(partitions: &[Partition], context: &Context) -> Result<String, Failure> {
-    if !fits_detail_type(partitions[0].topic.name()) {
+async fn read_topic(partitions: &[Partition], settings: &Settings, context: &Context) -> Result<String, Failure> {
+    if settings.is_overlong(&partitions[0].topic) {
         return Err(Code::NameTooLong.because("it would not be read"));
     }
     let schemas = Schemas::new(&context.client, &context.descriptors);
@@ -102,11 +103,13 @@ async fn compile_schema(topic: &Topic, context: &Context) -> Result<String, Fail
     Decoder::compile(&schema, &context.descriptors).map(|_| schema.kind)
 }
 
-async fn check_bus(name: &str, target: &EventBridge, report: &mut Report) {
-    if !report.outcome("credentials", target.find_credentials().await.map(|()| "found")) {
+async fn check_destination(bus: Destination<'_>, target: &dyn Target, report: &mut Report) {
+    if !report.outcome(format_args!("credentials for {bus}"), target.find_credentials().await.map(|()| "found")) {
         return;
     }
-    let bus = format_args!("bus {name}");
+    if let Destination::Enrichment(..) = bus {
+        return report.line("skip", bus, "only an event can try it, as `preview` does");
+    }
     match target.probe().await {
         Err(failure) if failure.code == Code::AccessDenied => {
             let fix = "Allow events:DescribeEventBus, or a missing bus will drop events unnoticed.";

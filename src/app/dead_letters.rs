@@ -12,7 +12,6 @@ use crate::{
     pipeline::Pipeline,
     settings::{Loaded, Settings},
     source::{Context, PartitionSource, Source, SourceError},
-    target::aws::EventBridge,
     tasks::Tasks,
 };
 
@@ -30,7 +29,7 @@ async fn open(settings: &Settings, context: &Context, tasks: &Tasks) -> Result<V
 pub async fn list(Loaded { settings, access, descriptors, .. }: Loaded, as_json: bool) -> Result<(), Error> {
     let (context, tasks) = (source_context(&settings, access, descriptors), Tasks::default());
     let mut output = Output::new();
-    let mut heading = (!as_json).then(|| row(["TIME", "CODE", "MESSAGE ID", "TOPIC", "REASON"]));
+    let mut heading = (!as_json).then(|| row(["TIME", "CODE", "MESSAGE ID", "TOPIC", "ROUTE", "TARGET", "REASON"]));
     for mut letters in open(&settings, &context, &tasks).await? {
         while let Some(letter) = letters.next().await? {
             output.write(&heading.take().unwrap_or_default())?;
@@ -43,35 +42,34 @@ pub async fn list(Loaded { settings, access, descriptors, .. }: Loaded, as_json:
     output.finish()
 }
 
-fn row(cells: [&str; 5]) -> String {
-    let [time, code, id, topic, reason] = cells.map(|cell| cell.replace(char::is_control, " "));
-    format!("{time:<24}  {code:<18}  {id:<18}  {topic:<40}  {reason}\n")
-}
-
-fn properties(letter: &Message) -> BTreeMap<&str, &str> {
-    letter.content.properties.iter().map(|(name, value)| (&**name, &**value)).collect()
+fn row(cells: [&str; 7]) -> String {
+    let [time, code, id, topic, route, target, reason] = cells.map(|cell| cell.replace(char::is_control, " "));
+    format!("{time:<24}  {code:<18}  {id:<18}  {topic:<40}  {route:<12}  {target:<8}  {reason}\n")
 }
 
 fn table_line(letter: &Message) -> String {
-    let properties = properties(letter);
-    let cell = |name| properties.get(name).copied().unwrap_or("-");
-    let time = rfc3339(letter.envelope.publish_time);
-    row([&time, cell(format::CODE), cell(format::MESSAGE_ID), cell(format::TOPIC), cell(format::REASON)])
+    let added = format::added(&letter.content);
+    let names = [format::CODE, format::MESSAGE_ID, format::TOPIC, format::ROUTE, format::TARGET, format::REASON];
+    let [code, id, topic, route, target, reason] = names.map(|name| added.get(name).map_or("-", String::as_str));
+    row([&rfc3339(letter.envelope.publish_time), code, id, topic, route, target, reason])
 }
 
 fn json_line(letter: &Message) -> String {
-    let properties = properties(letter);
+    let added = format::added(&letter.content);
+    let properties: BTreeMap<_, _> = letter.content.properties.iter().map(|(name, value)| (name, value)).collect();
     let (payload_key, payload) = match letter.content.payload.as_deref().map(|bytes| (bytes, str::from_utf8(bytes))) {
         Some((bytes, Err(_))) => ("payload_base64", json!(BASE64_STANDARD.encode(bytes))),
         text => ("payload", json!(text.and_then(|(_, text)| text.ok()))),
     };
     let line = json!({
         "time": rfc3339(letter.envelope.publish_time),
-        "code": properties.get(format::CODE),
-        "reason": properties.get(format::REASON),
-        "topic": properties.get(format::TOPIC),
-        "subscription": properties.get(format::SUBSCRIPTION),
-        "message_id": properties.get(format::MESSAGE_ID),
+        "code": added.get(format::CODE),
+        "reason": added.get(format::REASON),
+        "topic": added.get(format::TOPIC),
+        "subscription": added.get(format::SUBSCRIPTION),
+        "message_id": added.get(format::MESSAGE_ID),
+        "route": added.get(format::ROUTE),
+        "target": added.get(format::TARGET),
         "key": letter.content.key,
         "properties": properties,
         payload_key: payload,
@@ -79,16 +77,16 @@ fn json_line(letter: &Message) -> String {
     format!("{line}\n")
 }
 
-pub async fn redrive(Loaded { settings, access, descriptors, .. }: Loaded) -> Result<(), Error> {
+pub async fn redrive(Loaded { settings, router, access, descriptors, .. }: Loaded) -> Result<(), Error> {
     let context = source_context(&settings, access, descriptors);
-    let (subscription, settings) = (settings.subscription_name(), Arc::new(settings));
-    let feed = async |pipeline: Pipeline, tasks: &Tasks| {
+    let subscription = settings.subscription_name();
+    let feed = async |pipeline: Arc<Pipeline>, tasks: &Tasks| {
         for letters in open(&settings, &context, tasks).await? {
-            pipeline.run::<EventBridge>(Restored::new(letters, &subscription, &context)).await?;
+            pipeline.run(Restored::new(letters, &subscription, &context)).await?;
         }
         Ok(())
     };
-    let tally = errand::send(&settings, &context, feed).await?;
+    let tally = errand::send(&settings, router, &context, feed).await?;
     let (removed, left) = (tally.messages - tally.failed, tally.failed);
     say(format_args!("Sent and removed {removed} dead letters. {left} are left."))?;
     tally.verdict()

@@ -5,16 +5,16 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::{sync::mpsc, time::sleep};
 use tracing::info;
 
-use super::{Error, connect_target, start_pipeline, stop_signal};
+use super::{Error, connect_all, start_pipeline, stop_signal};
 use crate::{
     delivery::Patience,
     failure::{Class, Code, Failure},
     observe::{Observer, Occurrence},
     pipeline::Pipeline,
     receipt::{Rejected, Rejects},
+    route::Router,
     settings::Settings,
     source::{Context, SourceError},
-    target::Target,
     tasks::Tasks,
 };
 
@@ -42,17 +42,20 @@ impl Tally {
 
 /// Sends what `feed` runs through the pipeline, and waits until the broker has confirmed any acks.
 pub async fn send(
-    settings: &Arc<Settings>,
+    settings: &Settings,
+    router: Router,
     context: &Context,
-    feed: impl AsyncFnOnce(Pipeline, &Tasks) -> Result<(), SourceError>,
+    feed: impl AsyncFnOnce(Arc<Pipeline>, &Tasks) -> Result<(), SourceError>,
 ) -> Result<Tally, Error> {
-    let (stop, target) = (stop_signal()?, connect_target(settings).await?);
-    // The daemon would wait for these to clear.
-    if let Some(failure) = target.probe().await.err().filter(|failure| failure.code != Code::AccessDenied) {
-        return Err(failure.into());
+    let (stop, targets) = (stop_signal()?, connect_all(settings).await?);
+    for (destination, target) in settings.destinations().zip(&targets) {
+        // The daemon would wait for these to clear.
+        if let Some(failure) = target.probe().await.err().filter(|failure| failure.code != Code::AccessDenied) {
+            return Err(failure.code.because(format_args!("{destination}: {}", failure.reason)).into());
+        }
     }
     let (tasks, (rejects, rejected)) = (Tasks::default(), Rejects::channel());
-    let pipeline = start_pipeline(settings, context, target, Patience::OneRound, rejects, &tasks);
+    let pipeline = start_pipeline(settings, router, context, targets, Patience::OneRound, rejects, &tasks);
     let observer = &*context.observer;
     let finished = tokio::select! {
         finished = async { tokio::join!(feed(pipeline, &tasks), count_failures(rejected, observer)) } => Some(finished),
@@ -73,8 +76,8 @@ pub async fn send(
 async fn count_failures(mut rejected: mpsc::UnboundedReceiver<Rejected>, observer: &Observer) -> Tally {
     let mut tally = Tally::default();
     while let Some(Rejected { receipt, failure }) = rejected.recv().await {
-        observer.note(Occurrence::NotSent { message: receipt.message(), failure: &failure });
-        tally.failed += 1;
+        observer.note(Occurrence::NotSent { receipt: &receipt, failure: &failure });
+        tally.failed += u64::from(receipt.note_failure());
         if failure.code.class() == Class::Blocked || failure.code == Code::RetriesExhausted {
             tally.obstacle = Some(failure);
         }

@@ -7,20 +7,21 @@ mod output;
 mod preview;
 mod replay;
 mod run;
+mod test_pattern;
 
 use std::{collections::HashMap, process::ExitCode, sync::Arc};
 
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::mpsc,
+    sync::{Semaphore, mpsc},
 };
 
 use self::output::{Output, say};
-pub use self::{check::check, preview::preview, replay::replay, run::run};
+pub use self::{check::check, preview::preview, replay::replay, run::run, test_pattern::test_pattern};
 use crate::{
     budget::Budgets,
     decode::Descriptors,
-    delivery::{Delivery, Patience},
+    delivery::{Delivery, Patience, Policy},
     failure::Failure,
     observe::{Identity, Observer},
     pipeline::Pipeline,
@@ -29,7 +30,7 @@ use crate::{
     route::Router,
     settings::Settings,
     source::{Context, Input, Schemas, SourceError},
-    target::{Target, aws::EventBridge},
+    target::{self, Target},
     tasks::Tasks,
     topic::Partition,
 };
@@ -45,13 +46,16 @@ pub enum Error {
     /// As after `| head`, which is no fault.
     #[error("standard output is closed")]
     NoReader,
+    /// The command has printed its answer, which is no.
+    #[error("no")]
+    Negative,
 }
 
 impl Error {
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
             Self::NoReader => 0,
-            Self::Failed(_) => 1,
+            Self::Failed(_) | Self::Negative => 1,
             Self::Usage(_) => 2,
             Self::Environment(_) => 3,
         })
@@ -75,7 +79,7 @@ impl From<SourceError> for Error {
 
 /// What the sources need. It opens no connection yet.
 fn source_context(settings: &Settings, access: Access, descriptors: Descriptors) -> Context {
-    let budgets = Budgets::new(settings.max_buffered_bytes);
+    let budgets = Budgets::new(settings.max_buffered_bytes, settings.routes.iter().any(|route| route.enrich.is_some()));
     let Settings { tenant, namespace, name, .. } = settings;
     Context {
         client: Client::new(access, budgets.packed.clone()),
@@ -105,26 +109,45 @@ async fn existing_partitions(settings: &Settings, context: &Context) -> Result<V
     Ok(all)
 }
 
-async fn connect_target(settings: &Settings) -> Result<EventBridge, Error> {
-    EventBridge::new(&settings.configs).await.map_err(|error| Error::Usage(error.to_string()))
+/// One for each of the settings' destinations.
+async fn connect_all(settings: &Settings) -> Result<Vec<Arc<dyn Target>>, Error> {
+    futures::future::try_join_all(settings.destinations().map(target::connect)).await.map_err(Error::Usage)
 }
 
-/// Delivery ends once the pipeline and its clones are dropped.
+/// Delivery ends once the pipeline is dropped.
 fn start_pipeline(
-    settings: &Arc<Settings>,
+    settings: &Settings,
+    router: Router,
     Context { budgets, observer, .. }: &Context,
-    target: impl Target,
+    targets: Vec<Arc<dyn Target>>,
     patience: Patience,
     rejects: Rejects,
     tasks: &Tasks,
-) -> Pipeline {
-    let (queue, pending) = mpsc::channel(settings.configs.batch_pending_queue_size);
-    let bus = observer.starting(format!("bus {}", settings.configs.event_bus_name));
-    let delivery =
-        Delivery::new(target, settings.clone(), patience, budgets.clone(), rejects.clone(), observer.clone());
-    tasks.spawn(delivery.run(pending, bus));
-    let (router, budget) = (Arc::new(Router::new(settings)), budgets.events.clone());
-    Pipeline { router, order: settings.order(), budget, queue, rejects, observer: observer.clone() }
+) -> Arc<Pipeline> {
+    // Among several, a full queue would hold up the others. Memory is then the only bound.
+    let capacity = match settings.routed_targets().next() {
+        Some((_, only)) if targets.len() == 1 => only.batch_pending_queue_size,
+        _ => Semaphore::MAX_PERMITS,
+    };
+    // All are counted as starting before any can be ready.
+    let statuses: Vec<_> =
+        settings.destinations().map(|destination| observer.starting(destination.to_string())).collect();
+    let mut queues = Vec::new();
+    for ((destination, target), status) in settings.destinations().zip(targets).zip(statuses) {
+        let (policy, (queue, pending)) = (Policy::new(destination, settings, patience), mpsc::channel(capacity));
+        tasks.spawn(
+            Delivery::new(target, policy, budgets.clone(), rejects.clone(), observer.clone()).run(pending, status),
+        );
+        queues.push(queue);
+    }
+    Arc::new(Pipeline {
+        router,
+        order: settings.order(),
+        budgets: budgets.clone(),
+        queues,
+        rejects,
+        observer: observer.clone(),
+    })
 }
 
 /// Listens from now on, so that a signal during the start is not fatal.

@@ -1,32 +1,49 @@
 //! `preview`: the production path, with standard output for a bus.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::{self, BufReader, Read},
     path::Path,
+    sync::Arc,
 };
 
 use chrono::SecondsFormat;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Error, Output, existing_partitions, source_context};
 use crate::{
-    event::Event,
+    event::{Event, Leg},
     failure::{Class, Failure},
     json::Writer,
     message::Message,
-    pipeline::convert,
+    pipeline,
     pulsar::ALL_TIME,
-    route::Router,
-    settings::Loaded,
+    route::{Outgoing, Routed, Router},
+    settings::{DEFAULT_TARGET, Destination, Loaded},
     source::{FileSource, PartitionSource, Source},
-    target::aws::EventBridge,
+    target::{self, Target},
     topic::Partition,
 };
 
-pub async fn preview(Loaded { settings, access, descriptors, .. }: Loaded, file: Option<&Path>) -> Result<(), Error> {
+struct Printer {
+    router: Router,
+    /// By their places among the settings' destinations.
+    enrichments: HashMap<usize, Arc<dyn Target>>,
+    output: Output,
+}
+
+pub async fn preview(
+    Loaded { settings, router, access, descriptors, .. }: Loaded,
+    file: Option<&Path>,
+) -> Result<(), Error> {
     let context = source_context(&settings, access, descriptors);
-    let (router, mut output) = (Router::new(&settings), Output::new());
+    let mut printer = Printer { router, enrichments: HashMap::new(), output: Output::new() };
+    for (place, destination) in settings.destinations().enumerate() {
+        if let Destination::Enrichment(..) = destination {
+            printer.enrichments.insert(place, target::connect(destination).await.map_err(Error::Usage)?);
+        }
+    }
     if let Some(path) = file {
         let topic = settings.named_inputs().find_map(|input| input.parse().ok());
         let topic = topic.ok_or(Error::Usage("--file needs a topic for its lines: name one with --inputs".into()))?;
@@ -36,29 +53,59 @@ pub async fn preview(Loaded { settings, access, descriptors, .. }: Loaded, file:
             _ => Box::new(File::open(path).map_err(unreadable)?),
         };
         let source = FileSource::new(BufReader::new(lines), Partition::named(topic), context.budgets.unpacked.clone());
-        print(source, &router, &mut output).await?;
+        printer.print(source).await?;
     } else {
         for (partition, schemas) in existing_partitions(&settings, &context).await? {
-            print(PartitionSource::read(&context, partition, ALL_TIME, &schemas).await?, &router, &mut output).await?;
+            printer.print(PartitionSource::read(&context, partition, ALL_TIME, &schemas).await?).await?;
         }
     }
-    output.finish()
+    printer.output.finish()
 }
 
-async fn print(mut source: impl Source, router: &Router, output: &mut Output) -> Result<(), Error> {
-    while let Some(received) = source.next().await? {
-        output.write(&match convert::<EventBridge>(&received, router) {
-            Ok(events) => events.iter().map(|(event, _)| event_line(event)).collect(),
-            Err(failure) => rejection_line(&received.message, &failure),
-        })?;
+impl Printer {
+    async fn print(&mut self, mut source: impl Source) -> Result<(), Error> {
+        while let Some(received) = source.next().await? {
+            let (message, legs) = (&received.message, pipeline::route(&received, &self.router));
+            if legs.is_empty() {
+                self.output.write(&unsent_line(message, &Leg::default(), "filtered", "it matches no route".into()))?;
+            }
+            for (leg, outgoing) in legs {
+                let legs = match outgoing {
+                    Ok(request) if !request.onward.is_empty() => self.enrich(message, &leg, &request).await,
+                    other => vec![(leg.clone(), other)],
+                };
+                if legs.is_empty() {
+                    self.output.write(&unsent_line(message, &leg, "filtered", "its enrichment dropped it".into()))?;
+                }
+                for (leg, outgoing) in legs {
+                    self.output.write(&match outgoing {
+                        Ok(outgoing) => event_line(&leg, &outgoing.event),
+                        Err(failure) => failure_line(message, &leg, &failure),
+                    })?;
+                }
+            }
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// Calls once, with no retry.
+    async fn enrich(&self, message: &Message, leg: &Leg, request: &Outgoing) -> Vec<Routed> {
+        let outcomes = self.enrichments[&request.destination].put(&[&request.event]).await;
+        match outcomes.and_then(|mut outcomes| outcomes.remove(0)) {
+            Ok(answer) => self.router.resume(message, &request.onward, &answer),
+            Err(failure) => vec![(leg.clone(), Err(failure))],
+        }
+    }
 }
 
-/// The event as a rule would see it, less what EventBridge adds.
-fn event_line(event: &Event) -> String {
+/// The event as a rule would see it, less what EventBridge adds, after where it goes.
+fn event_line(leg: &Leg, event: &Event) -> String {
     let mut line = Writer::with_capacity(event.detail.len() + 256);
     line.raw("{");
+    line.key("route");
+    line.value(&leg.route.as_deref());
+    line.key("target");
+    line.value(leg.target.as_deref().unwrap_or(DEFAULT_TARGET));
     line.key("source");
     line.value(&*event.source);
     line.key("detail-type");
@@ -74,10 +121,16 @@ fn event_line(event: &Event) -> String {
     line.finish()
 }
 
-fn rejection_line(message: &Message, Failure { code, reason }: &Failure) -> String {
-    let verdict = if code.class() == Class::Blocked { "held" } else { "rejected" };
+fn failure_line(message: &Message, leg: &Leg, Failure { code, reason }: &Failure) -> String {
+    let verdict = if code.class() == Class::Rejected { "rejected" } else { "held" };
+    unsent_line(message, leg, verdict, json!({ "code": code.name(), "reason": reason, "hint": code.hint() }))
+}
+
+fn unsent_line(message: &Message, leg: &Leg, verdict: &str, why: Value) -> String {
     let line = json!({
-        verdict: { "code": code.name(), "reason": reason, "hint": code.hint() },
+        verdict: why,
+        "route": leg.route.as_deref(),
+        "target": leg.target.as_deref(),
         "topic": message.envelope.partition.name.to_string(),
         "message_id": message.id().to_string(),
     });

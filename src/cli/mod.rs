@@ -37,13 +37,22 @@ enum Command {
         #[command(flatten)]
         flags: Flags,
     },
-    /// Print the events that would be sent, one JSON line each. This acks nothing and needs no AWS credentials
+    /// Print the events that would be sent, one JSON line each. This calls enrichments, but acks nothing and needs no bus
     Preview {
         /// Take payloads from this file of JSON lines (- for standard input) instead of from the inputs
         #[arg(long)]
         file: Option<PathBuf>,
         #[command(flatten)]
         flags: Flags,
+    },
+    /// Try an event pattern. Exit codes: 0 match, 1 no match, 2 invalid
+    TestPattern {
+        /// The pattern, in JSON or YAML (- for standard input)
+        #[arg(long, value_name = "FILE")]
+        pattern: PathBuf,
+        /// The event, in JSON (- for standard input)
+        #[arg(long, value_name = "FILE")]
+        event: PathBuf,
     },
     /// Send the messages of a time range again, from what Pulsar retains. The subscription is not touched
     Replay {
@@ -53,6 +62,9 @@ enum Command {
         /// The first publish time that is left out [default: now]
         #[arg(long, value_name = "TIME", value_parser = time::parse)]
         to: Option<u64>,
+        /// Send through this route only
+        #[arg(long, value_name = "NAME")]
+        route: Option<String>,
         #[command(flatten)]
         flags: Flags,
     },
@@ -81,7 +93,10 @@ impl Command {
             Self::Run(flags) => app::run(flags.load(Send)?).await,
             Self::Check { offline, flags } => app::check(flags.load(Send)?, offline).await,
             Self::Preview { file, flags } => app::preview(flags.load(Read)?, file.as_deref()).await,
-            Self::Replay { from, to, flags } => app::replay(flags.load(Send)?, time::range(from, to)?).await,
+            Self::TestPattern { pattern, event } => app::test_pattern(&pattern, &event),
+            Self::Replay { from, to, route, flags } => {
+                app::replay(flags.load(Send)?, time::range(from, to)?, route.as_deref()).await
+            }
             Self::DeadLetters(DeadLetters::List { json, flags }) => {
                 app::dead_letters::list(flags.load(Read)?, json).await
             }
@@ -95,7 +110,8 @@ pub async fn main() -> ExitCode {
     exit_on_panic();
     start_logging();
     match command.execute().await {
-        Ok(()) | Err(Error::NoReader) => ExitCode::SUCCESS,
+        Ok(()) => ExitCode::SUCCESS,
+        Err(quiet @ (Error::NoReader | Error::Negative)) => quiet.exit_code(),
         Err(error) => {
             eprintln!("error: {error}");
             error.exit_code()

@@ -3,18 +3,23 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    event::Leg,
     failure::{Code, Failure},
     message::{Content, Envelope, Message, Position},
     topic::Partition,
 };
 
-const FORMAT_VERSION: &str = "1";
+const WHOLE_MESSAGE: &str = "1";
+/// Format 1 and a leg, so that a release that knows no legs leaves the letter alone.
+const ONE_LEG: &str = "2";
 
 pub const TOPIC: &str = "REAL_TOPIC";
 pub const SUBSCRIPTION: &str = "REAL_SUBSCRIPTION";
 pub const MESSAGE_ID: &str = "ORIGIN_MESSAGE_ID";
 pub const CODE: &str = "SINK_FAILURE_CODE";
 pub const REASON: &str = "SINK_FAILURE_REASON";
+pub const ROUTE: &str = "SINK_ROUTE";
+pub const TARGET: &str = "SINK_TARGET";
 const FORMAT: &str = "SINK_FORMAT";
 const SCHEMA_VERSION: &str = "SINK_SCHEMA_VERSION";
 const PUBLISH_TIME: &str = "SINK_PUBLISH_TIME";
@@ -24,21 +29,25 @@ const PACKING: &str = "SINK_PACKING";
 const DISPLACED: &str = "SINK_DISPLACED";
 
 /// Takes off the properties that have the names of ours.
-fn take_reserved(content: &mut Content) -> BTreeMap<String, String> {
+fn take_reserved(content: &mut Content, format: &str) -> BTreeMap<String, String> {
     let origin = [TOPIC, SUBSCRIPTION, MESSAGE_ID, SCHEMA_VERSION, PUBLISH_TIME, PRODUCER_NAME, SEQUENCE_ID];
-    let reserved = [&origin[..], &[CODE, REASON, FORMAT, PACKING, DISPLACED]].concat();
+    let leg: &[_] = if format == ONE_LEG { &[ROUTE, TARGET] } else { &[] };
+    let reserved = [&origin[..], &[CODE, REASON, FORMAT, PACKING, DISPLACED], leg].concat();
     content.properties.extract_if(.., |(name, _)| reserved.contains(&name.as_str())).collect()
 }
 
 /// The original message, with properties that say where it came from and why it is here.
-pub fn compose(message: &Message, failure: &Failure, subscription: &str) -> Content {
+pub fn compose(message: &Message, leg: &Leg, failure: &Failure, subscription: &str) -> Content {
     let (envelope, mut letter) = (&message.envelope, message.content.clone());
-    let displaced = take_reserved(&mut letter);
+    let format = if *leg == Leg::default() { WHOLE_MESSAGE } else { ONE_LEG };
+    let displaced = take_reserved(&mut letter, format);
     let added = [
         (TOPIC, Some(envelope.partition.name.to_string())),
         (SUBSCRIPTION, Some(subscription.into())),
         (MESSAGE_ID, Some(message.id().to_string())),
-        (FORMAT, Some(FORMAT_VERSION.into())),
+        (FORMAT, Some(format.into())),
+        (ROUTE, leg.route.as_deref().map(String::from)),
+        (TARGET, leg.target.as_deref().map(String::from)),
         (CODE, Some(failure.code.name().into())),
         (REASON, Some(failure.reason.to_string())),
         (SCHEMA_VERSION, envelope.schema_version.map(|version| version.to_string())),
@@ -52,15 +61,20 @@ pub fn compose(message: &Message, failure: &Failure, subscription: &str) -> Cont
     letter
 }
 
-/// The message that a letter of `subscription` was made from.
-pub fn restore(letter: &Content, subscription: &str) -> Result<Message, Failure> {
+/// The properties that were added to the original.
+pub fn added(letter: &Content) -> BTreeMap<String, String> {
+    take_reserved(&mut letter.clone(), letter.property(FORMAT).unwrap_or_default())
+}
+
+/// The message that a letter of `subscription` was made from, and the leg that failed.
+pub fn restore(letter: &Content, subscription: &str) -> Result<(Message, Leg), Failure> {
     let mut content = letter.clone();
-    let added = take_reserved(&mut content);
+    let added = take_reserved(&mut content, letter.property(FORMAT).unwrap_or_default());
     let text = |name| added.get(name).map(String::as_str);
     let number = |name| text(name)?.parse::<u64>().ok();
     let foreign = |why: &str| Code::ForeignLetter.because(why);
-    if text(FORMAT) != Some(FORMAT_VERSION) {
-        return Err(foreign(&format!("its {FORMAT} is not {FORMAT_VERSION}")));
+    if !matches!(text(FORMAT), Some(WHOLE_MESSAGE | ONE_LEG)) {
+        return Err(foreign(&format!("its {FORMAT} is neither {WHOLE_MESSAGE} nor {ONE_LEG}")));
     }
     if text(SUBSCRIPTION) != Some(subscription) {
         return Err(foreign(&format!("it is of the subscription {:?}", text(SUBSCRIPTION).unwrap_or_default())));
@@ -82,7 +96,8 @@ pub fn restore(letter: &Content, subscription: &str) -> Result<Message, Failure>
         };
         content.sequence_id = number(SEQUENCE_ID);
         content.properties.extend(serde_json::from_str::<BTreeMap<_, _>>(text(DISPLACED).unwrap_or("{}")).ok()?);
-        Some(Message { envelope: envelope.into(), batch_index, content })
+        let leg = Leg { route: text(ROUTE).map(Into::into), target: text(TARGET).map(Into::into) };
+        Some((Message { envelope: envelope.into(), batch_index, content }, leg))
     };
     restored().ok_or_else(|| foreign("its properties do not say where it came from"))
 }
@@ -111,7 +126,8 @@ mod tests {
                 producer_name: maybe().map(|name| name.to_string()),
                 schema_version: maybe(),
             };
-            let properties = ["mine", TOPIC, DISPLACED, PACKING].map(|name| Some((name.into(), maybe()?.to_string())));
+            let properties =
+                ["mine", ROUTE, TOPIC, DISPLACED, PACKING].map(|name| Some((name.into(), maybe()?.to_string())));
             let content = Content {
                 payload: maybe().map(|bytes| bytes.to_be_bytes().to_vec().into()),
                 key: maybe().map(|key| key.to_string()),
@@ -120,10 +136,12 @@ mod tests {
                 ..Content::default()
             };
             let batch_index = maybe().map(|index| index as usize);
+            let leg = Leg { route: maybe().map(|_| "r".into()), target: maybe().map(|_| "t".into()) };
             let mut message = Message { envelope: envelope.into(), batch_index, content };
 
-            let letter = compose(&message, &Code::TooLarge.because(""), "ours");
-            let mut restored = restore(&letter, "ours").unwrap();
+            let letter = compose(&message, &leg, &Code::TooLarge.because(""), "ours");
+            let (mut restored, restored_leg) = restore(&letter, "ours").unwrap();
+            assert_eq!(restored_leg, leg);
             restored.content.properties.sort();
             message.content.properties.sort();
             assert_eq!(format!("{restored:?}"), format!("{message:?}"));

@@ -38,7 +38,7 @@ impl DeadLetters {
         let mut writers = HashMap::new();
         while let Some(letter) = rejected.recv().await {
             if self.settings.on_rejected == OnRejected::Hold {
-                self.observer.note(Occurrence::Held { message: letter.receipt.message(), failure: &letter.failure });
+                self.observer.note(Occurrence::Held { receipt: &letter.receipt, failure: &letter.failure });
                 continue;
             }
             let topic = self.settings.dead_letter_topic_of(&letter.receipt.message().envelope.partition.topic);
@@ -75,8 +75,8 @@ impl DeadLetters {
                     status.block(&error.or_refusal(Code::DeadLetterRefused));
                     refused.push(letter);
                 } else {
-                    let (message, failure) = (letter.receipt.message(), &letter.failure);
-                    self.observer.note(Occurrence::DeadLettered { message, failure, topic: &topic });
+                    let Rejected { receipt, failure } = &letter;
+                    self.observer.note(Occurrence::DeadLettered { receipt, failure, topic: &topic });
                     letter.receipt.settle();
                 }
             }
@@ -103,7 +103,9 @@ impl DeadLetters {
             },
         };
         let subscription = self.settings.subscription_name();
-        let compose = |letter: &Rejected| format::compose(letter.receipt.message(), &letter.failure, &subscription);
+        let compose = |Rejected { receipt, failure }: &Rejected| {
+            format::compose(receipt.message(), &receipt.leg, failure, &subscription)
+        };
         kept.insert(producer).publish(letters.iter().map(compose).collect()).await
     }
 }

@@ -25,13 +25,14 @@ impl<'a> Restored<'a> {
 impl Source for Restored<'_> {
     async fn next(&mut self) -> Result<Option<Received>, SourceError> {
         let Some(letter) = self.letters.next().await? else { return Ok(None) };
-        let message = match letter.decoder.clone().and_then(|_| restore(&letter.message.content, self.subscription)) {
-            Ok(message) => message,
-            Err(failure) => return Ok(Some(Received { decoder: Err(failure), ..letter })),
-        };
+        let (message, only) =
+            match letter.decoder.clone().and_then(|_| restore(&letter.message.content, self.subscription)) {
+                Ok(restored) => restored,
+                Err(failure) => return Ok(Some(Received { decoder: Err(failure), ..letter })),
+            };
         let (topic, version) = (&message.envelope.partition.topic, message.envelope.schema_version);
         let new_schemas = || Schemas::new(&self.context.client, &self.context.descriptors);
         let decoder = self.schemas.entry(topic.clone()).or_insert_with(new_schemas).get(topic, version).await?;
-        Ok(Some(Received { message, decoder, handle: letter.handle }))
+        Ok(Some(Received { message, decoder, only, handle: letter.handle }))
     }
 }

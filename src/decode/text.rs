@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 
 use encoding_rs::Encoding;
-use serde::de::IgnoredAny;
 
 use super::{Data, check_output, unsupported};
 use crate::{
     failure::{Code, Failure},
-    json::quote,
+    json::{self, quote},
     schema::Schema,
 };
 
@@ -44,11 +43,8 @@ impl Charset {
     }
 }
 
-/// The text as it is, if it is JSON.
 fn validate(text: &str) -> Result<&str, Failure> {
-    let text = text.trim_start_matches(BYTE_ORDER_MARK);
-    serde_json::from_str::<IgnoredAny>(text).map_err(|error| Code::InvalidJson.because(error))?;
-    Ok(text.trim_ascii())
+    json::validate(text).map_err(|error| Code::InvalidJson.because(error))
 }
 
 pub fn json(payload: &[u8]) -> Result<Data<'_>, Failure> {

@@ -4,11 +4,12 @@ use std::{mem, sync::Arc};
 
 use tokio::time::Instant;
 
-use super::{Job, order::Lane, watch::Span};
+use super::{Job, watch::Span};
 use crate::{
-    failure::Failure,
+    failure::{Code, Failure},
     observe::{Observer, Occurrence},
     target::Target,
+    turn::Lane,
 };
 
 pub struct Call {
@@ -28,9 +29,12 @@ pub struct Answer {
 }
 
 impl Call {
-    pub async fn make(self, target: Arc<impl Target>, jobs: Vec<Job>, observer: Arc<Observer>) -> Answer {
+    pub async fn make(self, target: Arc<dyn Target>, jobs: Vec<Job>, observer: Option<Arc<Observer>>) -> Answer {
         let events: Vec<_> = jobs.iter().map(|job| &job.event).collect();
-        let answer = target.put(&events).await;
+        let answer = target.put(&events).await.and_then(|outcomes| match outcomes.len() == events.len() {
+            true => Ok(outcomes),
+            false => Err(Code::BusError.because("the answer does not have one result for each entry")),
+        });
         let whole_call = answer.is_err();
         let outcomes = answer.unwrap_or_else(|failure| vec![Err(failure); self.events]);
 
@@ -38,11 +42,12 @@ impl Call {
         for (mut job, outcome) in jobs.into_iter().zip(outcomes) {
             trial_passed |= mem::take(&mut job.is_trial) && outcome.is_ok();
             match outcome {
-                Ok(()) => job.receipt.settle(),
+                Ok(answer) if let Some(sequel) = job.sequel.take() => sequel(job.receipt, answer).await,
+                Ok(_) => job.receipt.settle(),
                 Err(failure) => failed.push((job, failure)),
             }
         }
-        observer.note(Occurrence::Delivered { events: self.events - failed.len() });
+        observer.inspect(|observer| observer.note(Occurrence::Delivered { events: self.events - failed.len() }));
         Answer { call: self, failed, whole_call, trial_passed }
     }
 }

@@ -4,18 +4,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Delivery, Job, Patience, call::Answer};
+use super::{Delivery, Job, Patience, Policy, call::Answer};
 use crate::{
     backoff::jitter,
     failure::{Class, Code, Failure},
     observe::Occurrence,
-    target::Target,
 };
 
 /// For an entry that was throttled in a call that otherwise got through, and so did not slow the pace.
 const THROTTLED_WAIT: Duration = Duration::from_millis(50);
 
-impl<T: Target> Delivery<T> {
+impl Delivery {
     pub(super) fn conclude(&mut self, answer: Answer) {
         self.adjust_pace(&answer);
         let Answer { mut call, failed, whole_call, trial_passed } = answer;
@@ -68,20 +67,19 @@ impl<T: Target> Delivery<T> {
     /// Gives the job back if it is to be rejected instead.
     #[expect(clippy::result_large_err, reason = "the job is only moved")]
     fn try_again(&mut self, mut job: Job, failure: Failure) -> Result<(), (Job, Failure)> {
-        let configs = &self.settings.configs;
-        let most_rounds = if self.patience == Patience::Endless { self.settings.max_message_retries } else { 0 };
+        let Policy { calls, patience, most_rounds, round_pause, .. } = self.policy;
         job.blocked = None;
         let wait = match failure.code.class() {
             Class::Throttled => jitter(THROTTLED_WAIT),
-            Class::Blocked if self.patience == Patience::Endless => {
+            Class::Blocked if patience == Patience::Endless => {
                 self.observer.note(Occurrence::Resending(&failure));
                 self.held.hold(job, &failure);
                 return Ok(());
             }
             Class::Blocked | Class::Rejected => return Err((job, failure)),
-            Class::Transient if job.retries < configs.max_retry_count => {
+            Class::Transient if job.retries < calls.max_retry_count => {
                 job.retries += 1;
-                jitter(Duration::from_millis(configs.interval_retry_time_ms))
+                jitter(Duration::from_millis(calls.interval_retry_time_ms))
             }
             Class::Transient if job.rounds_spent == most_rounds => {
                 return Err((job, Code::RetriesExhausted.because(failure)));
@@ -89,10 +87,9 @@ impl<T: Target> Delivery<T> {
             // The round is waited out here, because the broker would redeliver the whole producer batch.
             Class::Transient => {
                 (job.retries, job.rounds_spent) = (0, job.rounds_spent + 1);
-                let pause = Duration::from_millis(self.settings.negative_ack_redelivery_delay_ms);
-                let message = job.receipt.message();
-                self.observer.note(Occurrence::RetriesSpent { message, failure: &failure, pause });
-                pause
+                let receipt = &job.receipt;
+                self.observer.note(Occurrence::RetriesSpent { receipt, failure: &failure, pause: round_pause });
+                round_pause
             }
         };
         self.observer.note(Occurrence::Resending(&failure));

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use super::order::{Lane, Turn};
-use crate::{event::Event, receipt::Receipt};
+use futures::future::BoxFuture;
+
+use crate::{event::Event, receipt::Receipt, turn::Lane};
 
 /// An event's source and detail type, which are all that a policy can tell events apart by.
 pub type Kind = (Arc<str>, Arc<str>);
+
+/// Takes over the receipt of an accepted event, with the answer to it.
+pub type Sequel = Box<dyn FnOnce(Receipt, String) -> BoxFuture<'static, ()> + Send>;
 
 pub struct Job {
     pub(super) event: Event,
     pub(super) size: usize,
     pub(super) receipt: Receipt,
-    /// With none, it may overtake and be overtaken.
-    turn: Option<Turn>,
+    pub(super) sequel: Option<Sequel>,
     /// Spent in this round.
     pub(super) retries: u64,
     pub(super) rounds_spent: i64,
@@ -24,8 +27,8 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(event: Event, size: usize, receipt: Receipt, turn: Option<Turn>) -> Self {
-        Self { event, size, receipt, turn, retries: 0, rounds_spent: 0, blocked: None, is_trial: false }
+    pub fn new(event: Event, size: usize, receipt: Receipt, sequel: Option<Sequel>) -> Self {
+        Self { event, size, receipt, sequel, retries: 0, rounds_spent: 0, blocked: None, is_trial: false }
     }
 
     pub(super) fn kind(&self) -> Kind {
@@ -33,11 +36,6 @@ impl Job {
     }
 
     pub(super) fn lane(&self) -> Option<Lane> {
-        self.turn.as_ref().map(|turn| turn.lane)
-    }
-
-    /// Another consumer may have its message by now, and have sent later ones.
-    pub(super) fn has_lost_its_turn(&self) -> bool {
-        self.turn.is_some() && self.receipt.is_taken_back()
+        self.receipt.lane()
     }
 }

@@ -7,6 +7,7 @@ mod held;
 mod job;
 mod order;
 mod pace;
+mod policy;
 mod watch;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
@@ -23,33 +24,28 @@ use self::{
     batch::Batcher,
     call::{Answer, Call},
     held::Held,
-    order::{Lane, Lanes},
+    order::Lanes,
     pace::Pace,
     watch::{Span, Unconfirmed},
 };
-pub use self::{job::Job, order::Turns};
+pub use self::{
+    job::{Job, Sequel},
+    policy::{Patience, Policy},
+};
 use crate::{
     budget::Budgets,
     observe::{Observer, Status},
     receipt::Rejects,
-    settings::Settings,
-    target::{Limits, Target},
+    target::Target,
+    turn::Lane,
 };
 
 /// With no time trigger, how often to see whether waiting events are what keeps memory full.
 const FULL_BUDGET_POLL: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Patience {
-    Endless,
-    /// For a command that must end: what is blocked, or has spent one round of retries, is rejected.
-    OneRound,
-}
-
-pub struct Delivery<T> {
-    target: Arc<T>,
-    settings: Arc<Settings>,
-    patience: Patience,
+pub struct Delivery {
+    target: Arc<dyn Target>,
+    policy: Policy,
     budgets: Budgets,
     rejects: Rejects,
     observer: Arc<Observer>,
@@ -64,36 +60,25 @@ pub struct Delivery<T> {
     unconfirmed: Arc<Unconfirmed>,
 }
 
-impl<T: Target> Delivery<T> {
+impl Delivery {
     pub fn new(
-        target: T,
-        settings: Arc<Settings>,
-        patience: Patience,
+        target: Arc<dyn Target>,
+        policy: Policy,
         budgets: Budgets,
         rejects: Rejects,
         observer: Arc<Observer>,
     ) -> Self {
-        let configs = &settings.configs;
-        // A trigger of 0 or less is off.
-        let trigger = |value: i64| usize::try_from(value).ok().filter(|&value| value > 0);
-        let within = |value, limit: usize| trigger(value).map_or(limit, |value| value.min(limit));
-        let limits = Limits {
-            entries: within(configs.batch_max_size, T::LIMITS.entries),
-            bytes: within(configs.batch_max_bytes_size, T::LIMITS.bytes),
-        };
-        let linger = trigger(configs.batch_max_time_ms).map(|millis| Duration::from_millis(millis as u64));
         Self {
-            target: target.into(),
+            target,
             lanes: Lanes::default(),
-            batcher: Batcher::new(limits, linger),
+            batcher: Batcher::new(policy.limits, policy.linger),
             set_apart: VecDeque::new(),
             calls: JoinSet::new(),
             retries: DelayQueue::new(),
-            held: Held::new(observer.status(format!("events for bus {}", configs.event_bus_name))),
-            pace: Pace::new(configs.max_calls_per_second, Instant::now()),
+            held: Held::new(observer.status(format!("events for {}", policy.service))),
+            pace: Pace::new(policy.calls.max_calls_per_second, Instant::now()),
             unconfirmed: Arc::default(),
-            settings,
-            patience,
+            policy,
             budgets,
             rejects,
             observer,
@@ -162,7 +147,7 @@ impl<T: Target> Delivery<T> {
 
     /// A batch is formed only when its call may start. Returns when to look again, if time is what is lacking.
     fn start_calls(&mut self, more_may_come: bool) -> Option<Instant> {
-        while self.calls.len() < self.settings.configs.max_in_flight.min(self.pace.window)
+        while self.calls.len() < self.policy.max_in_flight.min(self.pace.window)
             && !(self.batcher.is_empty() && self.set_apart.is_empty())
         {
             let now = Instant::now();
@@ -186,7 +171,7 @@ impl<T: Target> Delivery<T> {
     fn start_call(&mut self, mut jobs: Vec<Job>, now: Instant) {
         let mut lanes: Vec<_> = jobs.iter().filter_map(Job::lane).collect();
         lanes.dedup();
-        jobs.retain(|job| !job.has_lost_its_turn());
+        jobs.retain(|job| !job.receipt.has_lost_its_turn());
         let Some(published) = Span::of(jobs.iter().map(|job| job.receipt.message().envelope.publish_time)) else {
             // Those that are held have lost their turn too, and would otherwise learn it one a second.
             self.release_held();
@@ -195,7 +180,7 @@ impl<T: Target> Delivery<T> {
         self.pace.started(now);
         self.unconfirmed.record(published);
         let call = Call { started: now, events: jobs.len(), lanes, published };
-        self.calls.spawn(call.make(self.target.clone(), jobs, self.observer.clone()));
+        self.calls.spawn(call.make(self.target.clone(), jobs, self.policy.is_bus.then(|| self.observer.clone())));
     }
 }
 

@@ -1,46 +1,9 @@
 //! Keeping the events of a partition or of a key in order.
 
-use std::{
-    collections::{HashMap, VecDeque, hash_map::Entry},
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::Arc,
-};
+use std::collections::{HashMap, VecDeque, hash_map::Entry};
 
 use super::Job;
-use crate::{
-    budget::{Budget, Charge},
-    message::{Message, Order},
-};
-
-/// Stands for a partition, or for a key in one. Two that collide only wait for each other.
-pub type Lane = u64;
-
-pub struct Turn {
-    pub(super) lane: Lane,
-    _place: Charge,
-}
-
-/// Hands out the turns of one partition. They are few, so that a drain is short and a stuck lane cannot fill memory.
-pub struct Turns {
-    order: Order,
-    places: Arc<Budget>,
-}
-
-impl Turns {
-    pub fn new(order: Order, places: usize) -> Self {
-        Self { order, places: Budget::new(places) }
-    }
-
-    pub async fn take(&self, message: &Message) -> Option<Turn> {
-        let key = match self.order {
-            Order::Any => return None,
-            Order::ByPartition => &[],
-            Order::ByKey => message.content.routing_key()?,
-        };
-        let lane = BuildHasherDefault::<DefaultHasher>::new().hash_one((&message.envelope.partition.name, key));
-        Some(Turn { lane, _place: self.places.charge(1).await })
-    }
-}
+use crate::turn::Lane;
 
 /// A lane's first event leads: it alone waits for a call or a retry. The others wait here, and share its call.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use harness::quota::Quota;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -11,13 +11,15 @@ use tokio::time::{sleep, timeout};
 use super::*;
 use crate::{
     budget::Budget,
-    event::Event,
+    event::{Event, Leg},
     failure::{Code, Failure},
     observe::Identity,
     receipt::Receipt,
+    settings::Settings,
     source::{FileSource, Source},
-    target::Outcome,
+    target::{Outcome, Reply},
     topic::Partition,
+    turn::Turns,
 };
 
 const EVENT_BYTES: usize = 50;
@@ -44,13 +46,17 @@ struct Scripted {
 }
 
 impl Target for Scripted {
-    const LIMITS: Limits = Limits { entries: 10, bytes: 1000 };
-
-    fn admit(_: &Event) -> Result<usize, Failure> {
-        Ok(EVENT_BYTES)
+    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Vec<Outcome>> {
+        self.answer(events).boxed()
     }
 
-    async fn put(&self, events: &[&Event]) -> Result<Vec<Outcome>, Failure> {
+    fn find_credentials(&self) -> Reply<'_, ()> {
+        self.probe()
+    }
+}
+
+impl Scripted {
+    async fn answer(&self, events: &[&Event]) -> Result<Vec<Outcome>, Failure> {
         let events: Vec<usize> = events.iter().map(|event| event.detail.parse().unwrap()).collect();
         let verdict = self.judge.lock()(self.start.elapsed(), &events);
         let accepted = events.iter().zip(verdict.iter().flatten()).filter(|(_, code)| code.is_none());
@@ -59,16 +65,10 @@ impl Target for Scripted {
         if !self.latency.is_zero() {
             sleep(self.latency).await;
         }
-        let outcome = |code: Option<Code>| code.map_or(Ok(()), |code| Err(code.because("")));
+        let outcome = |code: Option<Code>| code.map_or(Ok(String::new()), |code| Err(code.because("")));
         verdict.map(|codes| codes.into_iter().map(outcome).collect()).map_err(|code| code.because(""))
     }
 
-    async fn probe(&self) -> Outcome {
-        Ok(())
-    }
-}
-
-impl Scripted {
     fn new(latency_ms: u64, judge: impl FnMut(Duration, &[usize]) -> Verdict + Send + 'static) -> Self {
         let (latency, judge) = (Duration::from_millis(latency_ms), Arc::new(Mutex::new(Box::new(judge) as Judge)));
         Self { start: Instant::now(), latency, calls: Arc::default(), judge }
@@ -93,12 +93,13 @@ impl Scripted {
     /// Queues `count` events at once, and closes the queue at `DRAIN_AT`. Event N's key and detail type are N modulo
     /// `keys`. Returns those that were rejected.
     async fn deliver(&self, settings: Value, count: usize, keys: usize, budget: usize) -> Vec<usize> {
-        let settings: Arc<Settings> = Arc::new(serde_json::from_value(settings).unwrap());
-        let budgets = Budgets { events: Budget::new(budget), ..Budgets::new(usize::MAX) };
+        let settings: Settings = serde_json::from_value(settings).unwrap();
+        let budgets = Budgets { events: Budget::new(budget), ..Budgets::new(usize::MAX, false) };
         let observer = Arc::new(Observer::new(&Identity::default()));
         let ((queue, pending), (rejects, mut rejected)) = (mpsc::channel(1000), Rejects::channel());
         let (turns, bus) = (Turns::new(settings.order(), 1000), observer.status("bus".into()));
-        let delivery = Delivery::new(self.clone(), settings, Patience::Endless, budgets.clone(), rejects, observer);
+        let policy = Policy::new(settings.destinations().next().unwrap(), &settings, Patience::Endless);
+        let delivery = Delivery::new(Arc::new(self.clone()), policy, budgets.clone(), rejects, observer);
 
         let feed = async move {
             let (lines, partition) = ("1\n".repeat(count), Partition::named("t".parse().unwrap()));
@@ -108,8 +109,8 @@ impl Scripted {
                 let event = Event { detail: number.to_string(), detail_type: key.as_str().into(), ..Event::default() };
                 received.message.content.key = Some(key);
                 let (turn, memory) = (turns.take(&received.message).await, budgets.events.charge(EVENT_BYTES).await);
-                let receipt = Receipt::issue(received.message, received.handle, memory, 1).next().unwrap();
-                queue.send(Job::new(event, EVENT_BYTES, receipt, turn)).await.ok().unwrap();
+                let receipt = Receipt::new(received.message, received.handle, turn).fork(Leg::default(), memory);
+                queue.send(Job::new(event, EVENT_BYTES, receipt, None)).await.ok().unwrap();
             }
             sleep(Duration::from_millis(DRAIN_AT as u64)).await;
         };

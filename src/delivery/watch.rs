@@ -50,7 +50,7 @@ fn is_unknowable(failure: &Failure) -> bool {
 
 /// Says through `open` whether calls may be made. It never returns.
 pub async fn watch_bus(
-    target: &impl Target,
+    target: &dyn Target,
     open: watch::Sender<bool>,
     unconfirmed: &Unconfirmed,
     mut status: Status,

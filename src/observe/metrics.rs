@@ -19,6 +19,8 @@ pub struct Identity<'a> {
 pub struct Metrics {
     registry: Registry,
     pub(super) received: Counter,
+    pub(super) filtered: Counter,
+    pub(super) dropped: Counter,
     pub(super) written: Counter,
     pub(super) resends: ByCode,
     pub(super) dead_letters: ByCode,
@@ -45,6 +47,8 @@ impl Metrics {
 
         let metrics = Self::default();
         registry.register("received", "Messages taken from Pulsar", metrics.received.clone());
+        registry.register("filtered", "Messages that matched no route", metrics.filtered.clone());
+        registry.register("dropped", "Events that an enrichment dropped", metrics.dropped.clone());
         registry.register("written", "Events that the bus accepted", metrics.written.clone());
         registry.register("resends", "Events that failed and were queued again", metrics.resends.0.clone());
         registry.register("dead_letters", "Dead letters that the broker confirmed", metrics.dead_letters.0.clone());

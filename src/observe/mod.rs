@@ -16,34 +16,39 @@ pub use self::{
 };
 use crate::{
     failure::{Class, Failure},
-    message::{Message, rfc3339},
+    message::rfc3339,
+    receipt::Receipt,
     topic::Topic,
 };
 
 pub enum Occurrence<'a> {
     Received,
+    /// A message matches no route.
+    Filtered,
+    /// An enrichment's answer is empty.
+    Dropped,
     Delivered {
         events: usize,
     },
     Resending(&'a Failure),
     RetriesSpent {
-        message: &'a Message,
+        receipt: &'a Receipt,
         failure: &'a Failure,
         pause: Duration,
     },
     DeadLettered {
-        message: &'a Message,
+        receipt: &'a Receipt,
         failure: &'a Failure,
         topic: &'a Topic,
     },
     /// A rejected message is left unacked.
     Held {
-        message: &'a Message,
+        receipt: &'a Receipt,
         failure: &'a Failure,
     },
     /// A replay or a redrive passes over a message.
     NotSent {
-        message: &'a Message,
+        receipt: &'a Receipt,
         failure: &'a Failure,
     },
     /// The bus may be missing without the sink knowing.
@@ -86,8 +91,10 @@ macro_rules! warn_of_message {
             $observer,
             $failure,
             $message,
-            topic = &**$failed.envelope.partition.name.name(),
-            message_id = %$failed.id()
+            topic = &**$failed.message().envelope.partition.name.name(),
+            message_id = %$failed.message().id(),
+            route = $failed.leg.route.as_deref(),
+            target = $failed.leg.target.as_deref()
             $(, $($fields)+)?
         )
     };
@@ -103,6 +110,12 @@ impl Observer {
             Occurrence::Received => {
                 self.metrics.received.inc();
             }
+            Occurrence::Filtered => {
+                self.metrics.filtered.inc();
+            }
+            Occurrence::Dropped => {
+                self.metrics.dropped.inc();
+            }
             Occurrence::Delivered { events } => {
                 self.metrics.written.inc_by(events as u64);
             }
@@ -113,19 +126,19 @@ impl Observer {
                     warn_of!(self, failure, "an event will be sent again");
                 }
             }
-            Occurrence::RetriesSpent { message, failure, pause } => {
-                warn_of_message!(self, failure, message, "an event has spent its retries, and will start another round", after = ?pause)
+            Occurrence::RetriesSpent { receipt, failure, pause } => {
+                warn_of_message!(self, failure, receipt, "an event has spent its retries, and will start another round", after = ?pause)
             }
-            Occurrence::DeadLettered { message, failure, topic } => {
+            Occurrence::DeadLettered { receipt, failure, topic } => {
                 self.metrics.dead_letters.count(failure.code);
-                warn_of_message!(self, failure, message, "a message became a dead letter", kept_in = &**topic.name());
+                warn_of_message!(self, failure, receipt, "a message became a dead letter", kept_in = &**topic.name());
             }
-            Occurrence::Held { message, failure } => {
+            Occurrence::Held { receipt, failure } => {
                 self.metrics.held.count(failure.code);
-                warn_of_message!(self, failure, message, "a rejected message is left unacked");
+                warn_of_message!(self, failure, receipt, "a rejected message is left unacked");
             }
-            Occurrence::NotSent { message, failure } => {
-                warn_of_message!(self, failure, message, "a message was not sent")
+            Occurrence::NotSent { receipt, failure } => {
+                warn_of_message!(self, failure, receipt, "a message was not sent")
             }
             Occurrence::BusUnchecked(failure) => warn!(
                 reason = &*failure.reason,

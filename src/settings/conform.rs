@@ -23,6 +23,7 @@ pub fn conform(value: Value, schema: &Value, key: &str, faults: &mut Vec<Fault>)
         ("object", Value::Object(members)) => Ok(section(members, schema, key, faults).into()),
         ("object", _) => Err("write a section, with its keys indented below it".into()),
         ("array", Value::Array(items)) => Ok(list(items.iter().cloned(), schema, key, faults)),
+        ("array", _) if schema["items"]["type"] == "object" => Err("write a list, with a - before each".into()),
         ("array", Value::String(items)) => Ok(list(items.split(',').map(Value::from), schema, key, faults)),
         ("array", _) => Err("write a list, or names with commas between them".into()),
         ("integer", _) => integer(&value, schema),
@@ -33,9 +34,13 @@ pub fn conform(value: Value, schema: &Value, key: &str, faults: &mut Vec<Fault>)
         (_, Value::String(_)) => Ok(value.clone()),
         // YAML has read `007` as 7 by now, so the digits cannot be trusted.
         (_, Value::Number(_) | Value::Bool(_)) => Err("put it in quotes, to make it text".into()),
-        _ => Err("write one piece of text".into()),
+        _ => Err("write one piece of text, in quotes".into()),
     };
-    let may_hold_secret = schema["writeOnly"] == true || kind == "object" || value.is_object() || value.is_array();
+    let may_hold_secret = schema["writeOnly"] == true
+        || schema["items"]["type"] == "object"
+        || kind == "object"
+        || value.is_object()
+        || value.is_array();
     let fault = |fix: String| match may_hold_secret {
         true => Fault::new(key, format_args!("has the wrong form: {fix}")),
         false => Fault::of(key, &value, fix),
@@ -56,11 +61,12 @@ fn section(members: &Map<String, Value>, schema: &Value, key: &str, faults: &mut
     for (name, value) in members {
         match schema["properties"].get(name).or(schema.get("additionalProperties")) {
             Some(known) => {
-                fitted.extend(conform(value.clone(), known, &join(key, name), faults).map(|v| (name.clone(), v)))
+                let key = join(key, if known["writeOnly"] == true { without_value(name) } else { name });
+                fitted.extend(conform(value.clone(), known, &key, faults).map(|value| (name.clone(), value)))
             }
             None => {
                 let name = without_value(name);
-                let fix = format!("is not a setting: did you mean {}?", nearest(key, name));
+                let fix = format!("is not a setting: did you mean {}?", nearest(key, schema, name));
                 faults.push(Fault::new(&join(key, name), fix));
             }
         }
@@ -73,8 +79,8 @@ pub fn without_value(key: &str) -> &str {
     key.split([':', '=', ' ']).next().unwrap_or_default()
 }
 
-/// The known key that is most like `name`, in any section: it may only be indented wrongly.
-fn nearest(own_section: &str, name: &str) -> String {
+/// The known key that is most like `name`, in its own section or another: it may only be indented wrongly.
+fn nearest(own_section: &str, own_schema: &Value, name: &str) -> String {
     fn collect(schema: &Value, section: &str, keys: &mut Vec<(String, String)>) {
         for (name, inner) in schema["properties"].as_object().into_iter().flatten() {
             keys.push((section.into(), name.clone()));
@@ -83,6 +89,7 @@ fn nearest(own_section: &str, name: &str) -> String {
     }
     let mut keys = Vec::new();
     collect(&schema(), "", &mut keys);
+    collect(own_schema, own_section, &mut keys);
     let likeness = |(section, known): &(String, String)| {
         let score = strsim::sorensen_dice(&known.to_lowercase(), &name.to_lowercase())
             + strsim::normalized_damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase());
@@ -92,7 +99,8 @@ fn nearest(own_section: &str, name: &str) -> String {
 }
 
 fn list(items: impl Iterator<Item = Value>, schema: &Value, key: &str, faults: &mut Vec<Fault>) -> Value {
-    items.filter_map(|item| conform(item, &schema["items"], key, faults)).collect()
+    let key_of = |index| if schema["items"]["type"] == "object" { format!("{key}[{index}]") } else { key.into() };
+    items.enumerate().filter_map(|(index, item)| conform(item, &schema["items"], &key_of(index), faults)).collect()
 }
 
 /// Pulsar's own tools turn 10 into `10.0` and `"10"`.

@@ -2,11 +2,19 @@
 
 use std::{fs, path::PathBuf};
 
-use config::{Case, Config, Environment, File, FileFormat, Source};
+use config::{Case, Config, Environment, File, FileFormat, FileSourceString};
 use serde_json::{Map, Value};
 
 use super::{Fault, Settings, conform, java, validate};
-use crate::{decode::Descriptors, pulsar::Access};
+use crate::{
+    decode::Descriptors,
+    pulsar::Access,
+    route::Router,
+    yaml::{self, Yaml},
+};
+
+/// Lists of sections, which a variable holds as YAML or JSON.
+const LISTS: [(&str, &str); 1] = [("SINK_ROUTES", "routes")];
 
 #[derive(Default)]
 pub struct Layers {
@@ -25,6 +33,7 @@ pub enum Purpose {
 
 pub struct Loaded {
     pub settings: Settings,
+    pub router: Router,
     pub access: Access,
     pub descriptors: Descriptors,
     pub unused_keys: Vec<String>,
@@ -41,13 +50,18 @@ impl Layers {
         let settings: Settings = serde_json::from_value(fitted).expect("what conforms to the schema deserializes");
         let mut further = validate::faults(&settings, purpose);
         let access = settings.pulsar.access(&mut further);
-        // A key that was dropped above is not missing as well.
-        further.retain(|fault| faults.iter().all(|known| known.key != fault.key));
-        faults.extend(further);
+        let router = Router::new(&settings, &mut further);
+        // A key that was dropped above is not missing as well, and a template is at fault once, whatever its targets.
+        let dropped = faults.len();
+        for fault in further {
+            if faults[..dropped].iter().all(|known| known.key != fault.key) && !faults.contains(&fault) {
+                faults.push(fault);
+            }
+        }
 
         let descriptors = read_descriptors(&settings).map_err(|fault| faults.push(fault));
         match descriptors {
-            Ok(descriptors) if faults.is_empty() => Ok(Loaded { settings, access, descriptors, unused_keys }),
+            Ok(descriptors) if faults.is_empty() => Ok(Loaded { settings, router, access, descriptors, unused_keys }),
             _ => Err(faults),
         }
     }
@@ -57,18 +71,17 @@ impl Layers {
         if let Some(path) = &self.file {
             let fault = |why: &dyn std::fmt::Display| Fault::of("--sink-config-file", path.display().to_string(), why);
             let text = fs::read_to_string(path).map_err(|error| fault(&format_args!("it cannot be read: {error}")))?;
-            let file = File::from_str(text.trim_start_matches('\u{feff}'), FileFormat::Yaml);
-            file.collect().map_err(|error| match error.to_string() {
-                // That error quotes the whole file.
-                why if why.starts_with("invalid type") => fault(&"it must hold lines of the form `key: value`"),
-                why => fault(&format_args!("it is not YAML or JSON: {why}")),
-            })?;
-            layers = layers.add_source(file);
+            match yaml::parse(&text).map_err(|error| fault(&error))? {
+                Yaml::Null => {}
+                file @ Yaml::Hash(_) => layers = layers.add_source(layer(file)),
+                _ => return Err(fault(&"it must hold lines of the form `key: value`")),
+            }
         }
 
         // Kubernetes makes variables such as SINK_PORT for a Service that is called `sink`.
-        let is_ours = |(variable, _): &(String, String)| {
-            let Some(name) = variable.strip_prefix("SINK_") else { return false };
+        let is_ours = |(variable, _): &&(String, String)| {
+            let is_list = LISTS.iter().any(|(list, _)| list == variable);
+            let Some(name) = variable.strip_prefix("SINK_").filter(|_| !is_list) else { return false };
             let top = name.split("__").next().unwrap_or_default().replace('_', "");
             let mut known = schema["properties"].as_object().into_iter().flatten();
             name.contains("__") || known.any(|(key, _)| key.eq_ignore_ascii_case(&top))
@@ -76,7 +89,15 @@ impl Layers {
         let environment = Environment::with_prefix("SINK").prefix_separator("_").separator("__");
         let environment = environment.convert_case(Case::Camel).ignore_empty(true);
         layers =
-            layers.add_source(environment.source(Some(self.environment.iter().cloned().filter(is_ours).collect())));
+            layers.add_source(environment.source(Some(self.environment.iter().filter(is_ours).cloned().collect())));
+
+        for (variable, text) in self.environment.iter().filter(|(_, text)| !text.trim().is_empty()) {
+            if let Some(&(_, key)) = LISTS.iter().find(|(list, _)| list == variable) {
+                let list =
+                    yaml::parse(text).map_err(|error| Fault::new(variable, format_args!("is wrong: {error}")))?;
+                layers = layers.add_source(layer(Yaml::Hash([(Yaml::String(key.into()), list)].into_iter().collect())));
+            }
+        }
 
         if self.flags.is_object() {
             let flags = crate::json::without_null_members(&self.flags.to_string());
@@ -87,6 +108,18 @@ impl Layers {
             .and_then(Config::try_deserialize)
             .map_err(|error| Fault::new("the settings", format_args!("cannot be read: {error}")))
     }
+}
+
+/// Each pattern becomes JSON text first, so that nothing that is done to settings can change it.
+fn layer(mut settings: Yaml) -> File<FileSourceString, FileFormat> {
+    fn member<'a>(section: &'a mut Yaml, name: &str) -> Option<&'a mut Yaml> {
+        section.as_mut_hash()?.get_mut(&Yaml::String(name.into()))
+    }
+    let routes = member(&mut settings, "routes").and_then(Yaml::as_mut_vec).into_iter().flatten();
+    for pattern in routes.filter_map(|route| member(route, "pattern")).filter(|pattern| pattern.as_hash().is_some()) {
+        *pattern = Yaml::String(yaml::to_json(pattern));
+    }
+    File::from_str(&yaml::to_json(&settings), FileFormat::Json)
 }
 
 fn read_descriptors(settings: &Settings) -> Result<Descriptors, Fault> {

@@ -1,9 +1,11 @@
 //! The settings: Pulsar IO's sink file, with sections of our own. `docs/settings.md` describes each key.
 
 mod conform;
+mod destination;
 mod java;
 mod load;
 mod pulsar;
+mod route;
 mod target;
 mod validate;
 
@@ -17,9 +19,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    destination::{DEFAULT_TARGET, Destination, target_key},
     load::{Layers, Loaded, Purpose},
     pulsar::PulsarSettings,
-    target::{MetadataField, TargetSettings},
+    route::{EnrichSettings, RouteSettings, SigV4Settings, TemplateSettings},
+    target::{AwsSettings, CallSettings, MetadataField, TargetSettings},
 };
 use crate::{
     limits::MIB,
@@ -57,6 +61,8 @@ pub struct Settings {
     pub pulsar: PulsarSettings,
     pub admin: AdminSettings,
     pub configs: TargetSettings,
+    pub targets: BTreeMap<String, TargetSettings>,
+    pub routes: Vec<RouteSettings>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -117,6 +123,8 @@ impl Default for Settings {
             pulsar: PulsarSettings::default(),
             admin: AdminSettings::default(),
             configs: TargetSettings::default(),
+            targets: BTreeMap::new(),
+            routes: Vec::new(),
         }
     }
 }
@@ -189,7 +197,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    fn new(key: &str, text: impl fmt::Display) -> Self {
+    pub fn new(key: &str, text: impl fmt::Display) -> Self {
         Self { key: key.into(), text: text.to_string() }
     }
 

@@ -1,22 +1,20 @@
 //! The settings of a target: the Java sink's sixteen properties, and ours.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use strum::{IntoStaticStr, VariantArray};
 
-use super::DAY_MS;
+use super::{DAY_MS, TemplateSettings};
 use crate::secret::Secret;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TargetSettings {
-    pub access_key_id: Option<Secret>,
-    pub secret_access_key: Option<Secret>,
-    pub region: Option<String>,
     pub event_bus_name: String,
-    pub role: Option<String>,
-    pub role_session_name: String,
-    pub sts_endpoint: Option<String>,
-    pub sts_region: Option<String>,
+    #[serde(flatten)]
+    pub aws: AwsSettings,
+    #[serde(flatten)]
+    pub templates: TemplateSettings,
     pub event_bus_resource_name: Option<String>,
     pub meta_data_field: Vec<MetadataField>,
     #[schemars(range(min = 1, max = 10_000_000))]
@@ -26,53 +24,91 @@ pub struct TargetSettings {
     pub batch_max_bytes_size: i64,
     #[schemars(range(max = DAY_MS))]
     pub batch_max_time_ms: i64,
-    pub max_retry_count: u64,
-    #[schemars(range(max = DAY_MS))]
-    pub interval_retry_time_ms: u64,
     pub endpoint: Option<String>,
     #[schemars(range(min = 1))]
     pub max_in_flight: usize,
+    #[serde(flatten)]
+    pub calls: CallSettings,
+    pub omit_nulls: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AwsSettings {
+    pub region: Option<String>,
+    pub access_key_id: Option<Secret>,
+    pub secret_access_key: Option<Secret>,
+    pub role: Option<String>,
+    pub role_session_name: String,
+    pub sts_endpoint: Option<String>,
+    pub sts_region: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CallSettings {
     #[schemars(range(min = 1))]
     pub max_calls_per_second: Option<u64>,
-    pub omit_nulls: bool,
+    pub max_retry_count: u64,
+    #[schemars(range(max = DAY_MS))]
+    pub interval_retry_time_ms: u64,
+}
+
+impl Default for AwsSettings {
+    fn default() -> Self {
+        Self {
+            region: None,
+            access_key_id: None,
+            secret_access_key: None,
+            role: None,
+            role_session_name: env!("CARGO_PKG_NAME").into(),
+            sts_endpoint: None,
+            sts_region: None,
+        }
+    }
+}
+
+impl Default for CallSettings {
+    fn default() -> Self {
+        Self { max_calls_per_second: None, max_retry_count: 100, interval_retry_time_ms: 1000 }
+    }
 }
 
 impl Default for TargetSettings {
     fn default() -> Self {
         Self {
-            access_key_id: None,
-            secret_access_key: None,
-            region: None,
             event_bus_name: String::new(),
-            role: None,
-            role_session_name: env!("CARGO_PKG_NAME").into(),
-            sts_endpoint: None,
-            sts_region: None,
+            aws: AwsSettings::default(),
+            templates: TemplateSettings::default(),
             event_bus_resource_name: None,
             meta_data_field: vec![MetadataField::EventTime, MetadataField::MessageId],
             batch_pending_queue_size: 1000,
             batch_max_size: 0,
             batch_max_bytes_size: 0,
             batch_max_time_ms: 10,
-            max_retry_count: 100,
-            interval_retry_time_ms: 1000,
             endpoint: None,
             max_in_flight: 256,
-            max_calls_per_second: None,
+            calls: CallSettings::default(),
             omit_nulls: false,
         }
     }
 }
 
 impl TargetSettings {
+    /// `None` leaves it to the AWS default chain.
+    pub fn region(&self) -> Option<&str> {
+        self.aws.region.as_deref().or(self.bus_region())
+    }
+
     /// The region in the bus's ARN, if it is named by one.
     pub fn bus_region(&self) -> Option<&str> {
         self.event_bus_name.strip_prefix("arn:")?.split(':').nth(2)
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum MetadataField {
     SchemaVersion,
     Partition,
@@ -83,4 +119,14 @@ pub enum MetadataField {
     ProducerName,
     Key,
     Properties,
+}
+
+impl MetadataField {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied()
+    }
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
 }

@@ -59,7 +59,7 @@ fn the_java_sinks_spellings_mean_what_they_did() {
     );
     let Loaded { settings, unused_keys, .. } = load(&file, &[], Value::Null).unwrap();
     let configs = &settings.configs;
-    assert_eq!((&configs.role, configs.batch_max_size, configs.max_retry_count), (&None, 5, 7));
+    assert_eq!((&configs.aws.role, configs.batch_max_size, configs.calls.max_retry_count), (&None, 5, 7));
     assert_eq!(configs.meta_data_field, [MetadataField::Key, MetadataField::Properties]);
     assert_eq!(settings.source_subscription_position, Some(SubscriptionPosition::Earliest));
     assert_eq!(unused_keys, ["archive", "resources"]);
@@ -87,7 +87,7 @@ fn keys_that_would_change_the_data_are_refused() {
 #[test]
 fn secrets_beat_configs_and_come_from_variables_of_their_names() {
     let file = format!("{MINIMAL}  accessKeyId: a\nsecrets: {{accessKeyId: b, secretAccessKey: {{path: p, key: k}}}}");
-    let configs = load(&file, &[("secretAccessKey", "c")], Value::Null).unwrap().settings.configs;
+    let configs = load(&file, &[("secretAccessKey", "c")], Value::Null).unwrap().settings.configs.aws;
     assert_eq!([configs.access_key_id, configs.secret_access_key].map(|key| key.unwrap().read().unwrap()), ["b", "c"]);
     assert!(load(&file, &[], Value::Null).err().unwrap().contains("set the variable secretAccessKey"));
 }
@@ -148,6 +148,8 @@ fn no_fault_shows_a_secret() {
         "configs: {secretAccessKey 31337}",
         "configs: '{\"secretAccessKey\": \"31337\"}'",
         "secretAccessKey=31337",
+        "routes: [{enrich: {url: 'me:31337@a', headers: {a: 31337, 'b:31337': c, 'd 31337': 1}}}]",
+        "routes: {enrich: {url: 'http://31337'}}",
         "secrets: {secretAccessKey:31337}",
         "secrets: secretAccessKey=31337",
         r#"pulsar: {authPlugin: AuthenticationOAuth2, authParams: '{"issuerUrl": "http://a", "privateKey": "31337"}'}"#,
@@ -158,4 +160,41 @@ fn no_fault_shows_a_secret() {
         let faults = load(file, &[], Value::Null).err().unwrap();
         assert!(!faults.contains("31337"), "{faults}");
     }
+}
+
+#[test]
+fn a_route_that_cannot_work_is_a_fault_that_names_its_key() {
+    for (route, fault) in [
+        ("pattern: {source: x}", "routes[0].pattern is invalid: source: write a list"),
+        ("pattern: {}", "routes[0].pattern is invalid"),
+        ("pattern: {detail: {status: [PAID]}}", "can never match: no event has detail.status"),
+        ("pattern: {account: ['1']}", "can never match: no event has account"),
+        ("patern: {a: [1]}", "did you mean routes[0].pattern?"),
+        ("targets: eu", "routes[0].targets is \"eu\": choose from default"),
+        ("targets: []", "name at least one"),
+        ("source: aws.<$.source>", "routes[0].source cannot work: AWS reserves"),
+        ("detailType: <$.pulsar.id>", "no event has pulsar.id"),
+        ("detailType: order.<status>", "is not a placeholder"),
+        ("subject: x", "only a CloudEvent has a subject"),
+        ("inputTemplate: '[<$.detail>]'", "a detail must be a JSON object"),
+        ("inputTemplate: {id: <$.detail>}", "in quotes"),
+        ("enrich: {url: crm.internal}", "routes[0].enrich.url has the wrong form"),
+        ("enrich: {url: 'http://a', headers: {a b: c}}", "is not a header's name"),
+        ("enrich: {url: 'http://a', headers: {a: 'file:///absent'}}", "routes[0].enrich.headers.a is in a file"),
+        ("enrich: {url: 'http://a', sigV4: {}}", "routes[0].enrich.sigV4.service is not set"),
+    ] {
+        let faults = load(&format!("{MINIMAL}routes:\n- name: r\n  {route}"), &[], Value::Null).err().unwrap();
+        assert!(faults.contains(fault) && faults.lines().count() == 1, "{faults}");
+    }
+}
+
+#[test]
+fn routes_and_targets_can_come_from_the_environment_and_then_need_no_default_target() {
+    let environment = [
+        ("SINK_ROUTES", "[{name: r, pattern: {detail: {data: {A: [null]}}}, targets: eu}]"),
+        ("SINK_TARGETS__EU__EVENT_BUS_NAME", "bus"),
+    ];
+    let settings = load("name: sink\ninputs: orders", &environment, Value::Null).unwrap().settings;
+    assert_eq!(settings.routes[0].pattern.as_deref(), Some(r#"{"detail":{"data":{"A":[null]}}}"#));
+    assert_eq!(settings.destinations().map(|one| one.to_string()).collect::<Vec<_>>(), ["bus bus of target eu"]);
 }

@@ -9,6 +9,7 @@ use super::{Received, Source, SourceError};
 use crate::{
     budget::Budget,
     decode::Decoder,
+    event::Leg,
     limits::{self, check_size},
     message::{Content, Envelope, Message, Position},
     receipt::{Handle, Unsettled},
@@ -67,6 +68,7 @@ impl<R: BufRead + Send> Source for FileSource<R> {
         Ok(Some(Received {
             message,
             decoder,
+            only: Leg::default(),
             handle: Handle { entry: Arc::new(NothingToAck), slot: 0, _memory: memory },
         }))
     }

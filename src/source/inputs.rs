@@ -9,7 +9,6 @@ use std::{
 
 use super::{Context, PartitionSource, Schemas};
 use crate::{
-    event::fits_detail_type,
     failure::{Code, Failure},
     observe::Status,
     pulsar::{Client, Subscription},
@@ -89,7 +88,7 @@ impl Inputs {
         loop {
             let mut partitions = status.persist(|| self.partitions(input)).await;
             // The bus would refuse every event of such a topic. A named one is caught with the settings.
-            let overlong = |partition: &Partition| !fits_detail_type(partition.topic.name());
+            let overlong = |partition: &Partition| settings.is_overlong(&partition.topic);
             let unread = partitions.extract_if(.., overlong).last();
 
             running.retain(|partition, _| partitions.contains(partition));

@@ -13,12 +13,14 @@ pub use self::{
     partition::{Context, PartitionSource},
     schemas::Schemas,
 };
-use crate::{decode::Decoder, failure::Failure, message::Message, receipt::Handle};
+use crate::{decode::Decoder, event::Leg, failure::Failure, message::Message, receipt::Handle};
 
 pub struct Received {
     pub message: Message,
     /// How to read its payload, or why there is no way to.
     pub decoder: Result<Arc<Decoder>, Failure>,
+    /// The legs that it is to take.
+    pub only: Leg,
     pub handle: Handle,
 }
 

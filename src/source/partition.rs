@@ -11,6 +11,7 @@ use super::{
 use crate::{
     budget::{Budget, Budgets},
     decode::{Decoder, Descriptors},
+    event::Leg,
     failure::{Class, Code, Failure},
     message::Order,
     observe::{Observer, Status},
@@ -154,7 +155,8 @@ impl Source for PartitionSource {
         loop {
             let (messages, decoder) = &mut self.started;
             if let Some(Unpacked { message, fault, handle }) = messages.next() {
-                return Ok(Some(Received { message, decoder: fault.map_or_else(|| decoder.clone(), Err), handle }));
+                let decoder = fault.map_or_else(|| decoder.clone(), Err);
+                return Ok(Some(Received { message, decoder, only: Leg::default(), handle }));
             }
             // The entry's ack waits for this to let go of it too.
             *messages = Box::new(iter::empty());

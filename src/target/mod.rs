@@ -1,27 +1,48 @@
 //! Where events go.
 
-pub mod aws;
+mod aws;
+mod contract;
+mod enrichment;
+mod webhook;
 
-use crate::{event::Event, failure::Failure};
+use std::sync::Arc;
 
-/// What one call may hold.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub entries: usize,
-    pub bytes: usize,
-}
+use futures::{FutureExt, future::BoxFuture};
 
-pub type Outcome = Result<(), Failure>;
+pub use self::contract::{Contract, Limits};
+use self::{aws::EventBridge, enrichment::Enrichment};
+use crate::{
+    event::Event,
+    failure::Failure,
+    settings::{Destination, target_key},
+};
 
-pub trait Target: Send + Sync + 'static {
-    const LIMITS: Limits;
+/// For an event that was accepted, the id that its bus gave it, or an enrichment's answer.
+pub type Outcome = Result<String, Failure>;
 
-    /// The size that the event counts for, or why no call can hold it.
-    fn admit(event: &Event) -> Result<usize, Failure>;
+pub type Reply<'a, T> = BoxFuture<'a, Result<T, Failure>>;
 
+pub trait Target: Send + Sync {
     /// Makes one call, with no retry. Unless that fails as a whole, there is one outcome for each event, in order.
-    fn put(&self, events: &[&Event]) -> impl Future<Output = Result<Vec<Outcome>, Failure>> + Send;
+    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Vec<Outcome>>;
+
+    /// This also assumes any role.
+    fn find_credentials(&self) -> Reply<'_, ()>;
 
     /// Asks whether the bus exists.
-    fn probe(&self) -> impl Future<Output = Outcome> + Send;
+    fn probe(&self) -> Reply<'_, ()> {
+        async { Ok(()) }.boxed()
+    }
+}
+
+/// It makes no call yet. What fails here is a fault of the settings.
+pub async fn connect(destination: Destination<'_>) -> Result<Arc<dyn Target>, String> {
+    Ok(match destination {
+        Destination::Target(name, settings) => {
+            Arc::new(EventBridge::new(settings).await.map_err(|error| format!("{}.{error}", target_key(name)))?)
+        }
+        Destination::Enrichment(_, settings) => {
+            Arc::new(Enrichment::new(settings).await.map_err(|why| format!("{destination}: {why}"))?)
+        }
+    })
 }

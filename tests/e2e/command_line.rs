@@ -49,7 +49,11 @@ fn preview_reads_json_lines_as_an_editor_saves_them() {
     let lines: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
 
     assert_eq!((code, lines.len()), (0, 3));
-    assert!(output.starts_with(r#"{"source":"sink","detail-type":"persistent://public/default/orders","time":"#));
+    assert!(
+        output.contains(
+            r#""target":"default","source":"sink","detail-type":"persistent://public/default/orders","time":"#
+        )
+    );
     assert!(output.contains(r#""resources":[],"detail":{"data":{"total": 1.10},"message_id":"0:1:-1"}}"#));
     assert_eq!((&lines[1]["rejected"]["code"], &lines[1]["message_id"]), (&json!("invalid-json"), &json!("0:4:-1")));
     assert_eq!(lines[2]["detail"]["data"], "last");

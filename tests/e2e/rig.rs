@@ -29,6 +29,18 @@ pub fn outcome(command: &mut Command) -> (i32, String, String) {
     (status.code().unwrap(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
 }
 
+/// What `preview --file` prints.
+pub async fn preview_file(test: &str, settings: &str, lines: &str) -> Vec<Value> {
+    let folder = scratch(test);
+    std::fs::write(folder.join("sink.yaml"), settings).unwrap();
+    std::fs::write(folder.join("lines"), lines).unwrap();
+    let mut preview = command(&["preview", "--sink-config-file", "sink.yaml", "--file", "lines"]);
+    let (code, output, errors) =
+        tokio::task::spawn_blocking(move || outcome(preview.current_dir(folder))).await.unwrap();
+    assert_eq!(code, 0, "{errors}");
+    output.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
 pub struct Rig<'a> {
     pub broker: &'a Broker,
     pub bus: Bus,
@@ -91,11 +103,8 @@ impl<'a> Rig<'a> {
         self.publish(json!({ "batch": batch, "messages": messages })).await;
     }
 
-    /// The numbers that the bus has accepted, sorted, with any repeats.
     pub fn numbers(&self) -> Vec<u64> {
-        let mut numbers: Vec<_> = self.bus.accepted().iter().map(number).collect();
-        numbers.sort_unstable();
-        numbers
+        numbers_on(&self.bus)
     }
 
     pub async fn wait_for_backlog(&self, entries: u64) {
@@ -129,6 +138,13 @@ impl<'a> Rig<'a> {
         let text = |letter: &Value, name: &str| letter["properties"][name].as_str().unwrap().to_owned();
         letters.iter().map(|one| text(one, "SINK_FAILURE_CODE") + ": " + &text(one, "SINK_FAILURE_REASON")).collect()
     }
+}
+
+/// The numbers that the bus has accepted, sorted, with any repeats.
+pub fn numbers_on(bus: &Bus) -> Vec<u64> {
+    let mut numbers: Vec<_> = bus.accepted().iter().map(number).collect();
+    numbers.sort_unstable();
+    numbers
 }
 
 pub fn number(event: &Entry) -> u64 {

@@ -42,13 +42,13 @@ pub fn explain(error: &(dyn Error + 'static)) -> String {
     reasons.join(": ")
 }
 
-pub fn of_entry(entry: &PutEventsResultEntry) -> Outcome {
-    match (entry.error_code(), entry.event_id()) {
-        (None, Some(_)) => Ok(()),
+pub fn of_entry(entry: PutEventsResultEntry) -> Outcome {
+    match (entry.error_code, entry.event_id) {
+        (None, Some(id)) => Ok(id),
         (None, None) => Err(Code::BusError.because("the entry's result has neither an id nor an error")),
         (Some(code), _) => {
-            let message = headline(entry.error_message().unwrap_or_default());
-            Err(known(code).unwrap_or(Code::BusError).because(format!("{code}: {message}")))
+            let message = headline(entry.error_message.as_deref().unwrap_or_default());
+            Err(known(&code).unwrap_or(Code::BusError).because(format!("{code}: {message}")))
         }
     }
 }
@@ -87,7 +87,7 @@ mod tests {
         ] {
             for code in codes.split(' ') {
                 let entry = PutEventsResultEntry::builder().error_code(code).build();
-                assert_eq!(of_entry(&entry).unwrap_err().code.class(), class, "{code}");
+                assert_eq!(of_entry(entry).unwrap_err().code.class(), class, "{code}");
             }
         }
     }

@@ -8,7 +8,10 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{Broker, process::asset};
+use crate::{
+    Broker,
+    process::{asset, install},
+};
 
 /// Each answers one line of JSON with another, and ends when its input closes.
 pub struct Client {
@@ -41,4 +44,14 @@ impl Client {
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         line
     }
+}
+
+/// Runs a script of `clients/` with the Python packages of `requirements`, and returns what it printed.
+pub fn python(requirements: &str, script: &str, argument: &Value) -> String {
+    install(Command::new(asset("python/run")).args([requirements, "--version"]));
+    let mut command = Command::new(asset("python/run"));
+    let output =
+        command.arg(requirements).arg(asset("clients").join(script)).arg(argument.to_string()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().into()
 }

@@ -1,4 +1,4 @@
-//! moto, an AWS emulator, with a bus whose rule feeds an SQS queue.
+//! Two AWS emulators: moto, which checks policies, and ministack, which knows all of the pattern language.
 
 use std::process::Command;
 
@@ -17,17 +17,34 @@ pub struct Emulator {
 }
 
 impl Emulator {
-    pub async fn start(name: &str) -> Self {
-        install(Command::new(asset("python/run")).args(["emulator", "--version"]));
+    async fn launch(name: &str, requirements: &str, configure: impl FnOnce(&mut Command, &str)) -> Self {
+        install(Command::new(asset("python/run")).args([requirements, "--version"]));
         let port = free_port().to_string();
-        let mut service = Service::start(scratch(name).join("moto.log"), |command| {
-            command.arg(asset("python/run")).args(["emulator", "-m", "moto.server", "-H", "127.0.0.1", "-p", &port]);
+        let mut service = Service::start(scratch(name).join("emulator.log"), |command| {
+            configure(command.arg(asset("python/run")).arg(requirements), &port);
             command.env("AWS_EC2_METADATA_DISABLED", "true")
         });
         let url = format!("http://127.0.0.1:{port}");
-        service.wait_until("moto is up", async || http().get(format!("{url}/moto-api/")).send().await.is_ok()).await;
+        service.wait_until("the emulator is up", async || http().get(&url).send().await.is_ok()).await;
+        Self { url, _service: service }
+    }
 
-        let emulator = Self { url, _service: service };
+    /// It is empty.
+    pub async fn start_ministack(name: &str) -> Self {
+        let configure = |command: &mut Command, port: &str| {
+            command.args(["-m", "ministack"]).envs([("BIND_HOST", "127.0.0.1"), ("GATEWAY_PORT", port)]);
+            // It would remove containers if it found Docker.
+            command.envs([("SFTP_ENABLED", "0"), ("IOT_MTLS_ENABLED", "0"), ("DOCKER_HOST", "tcp://127.0.0.1:9")]);
+        };
+        Self::launch(name, "ministack", configure).await
+    }
+
+    /// moto, with a bus whose rule feeds an SQS queue.
+    pub async fn start(name: &str) -> Self {
+        let configure = |command: &mut Command, port: &str| {
+            command.args(["-m", "moto.server", "-H", "127.0.0.1", "-p", port]);
+        };
+        let emulator = Self::launch(name, "emulator", configure).await;
         let (name, queue) = (bus::NAME, format!("arn:aws:sqs:us-east-1:{ACCOUNT}:{}", bus::NAME));
         let pattern = json!({ "source": [{ "exists": true }] }).to_string();
         emulator.call("AmazonSQS.CreateQueue", json!({ "QueueName": name })).await;
@@ -52,6 +69,15 @@ impl Emulator {
         let request = self.request(service).header("content-type", format!("application/x-amz-json-{version}"));
         let answer = request.header("x-amz-target", target).body(body.to_string()).send().await.unwrap();
         answer.error_for_status().unwrap().json().await.unwrap_or_default()
+    }
+
+    pub async fn matches(&self, pattern: &Value, detail: Value) -> bool {
+        let event = json!({
+            "id": "1", "account": ACCOUNT, "region": "us-east-1", "time": "2020-01-01T00:00:00Z",
+            "source": "s", "detail-type": "t", "resources": [], "detail": detail,
+        });
+        let request = json!({ "EventPattern": pattern.to_string(), "Event": event.to_string() });
+        self.call("AWSEvents.TestEventPattern", request).await["Result"].as_bool().unwrap()
     }
 
     /// Some of the events in the queue that have not been taken yet.

@@ -1,11 +1,13 @@
 //! The services and publishers that the tests, the demo and the benchmark share. Everything listens on loopback, and
 //! any fault is a panic.
 
+pub mod bench;
 mod broker;
 pub mod bus;
 pub mod clients;
 mod emulator;
 pub mod orders;
+pub mod patterns;
 mod process;
 pub mod quota;
 mod sink;
@@ -25,6 +27,11 @@ fn http() -> reqwest::Client {
         .timeout(std::time::Duration::from_secs(60))
         .build()
         .unwrap()
+}
+
+/// A file of the outside test data, which is not part of this repository.
+pub fn shared_data(file: &str) -> std::path::PathBuf {
+    std::path::Path::new(&std::env::var_os("SHARED_DATA").expect("SHARED_DATA names a folder")).join(file)
 }
 
 /// The descriptor set of a file in `proto/`, with its imports.

@@ -21,7 +21,7 @@ pub struct Request {
 
 pub struct Web {
     pub url: String,
-    requests: Arc<Mutex<Vec<Request>>>,
+    requests: Arc<Mutex<Option<Vec<Request>>>>,
     server: JoinHandle<()>,
 }
 
@@ -30,12 +30,14 @@ impl Web {
     pub async fn start(answer: impl FnMut(&Request) -> (u16, String) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (requests, answer) = (Arc::<Mutex<Vec<_>>>::default(), Arc::new(Mutex::new(answer)));
+        let (requests, answer) = (Arc::new(Mutex::new(Some(Vec::new()))), Arc::new(Mutex::new(answer)));
         let seen = requests.clone();
         let routes = Router::new().fallback(async move |uri, headers, body| {
             let request = Request { uri, headers, body };
             let (status, body) = answer.lock().unwrap()(&request);
-            seen.lock().unwrap().push(request);
+            if let Some(seen) = &mut *seen.lock().unwrap() {
+                seen.push(request);
+            }
             if status == 0 {
                 tokio::time::sleep(Duration::MAX).await;
             }
@@ -46,7 +48,11 @@ impl Web {
     }
 
     pub fn requests(&self) -> Vec<Request> {
-        self.requests.lock().unwrap().clone()
+        self.requests.lock().unwrap().clone().unwrap()
+    }
+
+    pub fn keep_no_requests(&self) {
+        self.requests.lock().unwrap().take();
     }
 }
 

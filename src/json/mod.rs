@@ -1,9 +1,19 @@
 //! Writing JSON text, and scanning valid JSON text without rebuilding it.
 
+mod node;
+
 use std::{fmt::Display, io::Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Serialize;
+use serde::{Serialize, de::IgnoredAny};
+
+pub use self::node::{Kind, Node, Part};
+
+/// The text as it is, less any byte-order mark and white space around it, if it is JSON.
+pub fn validate(text: &str) -> Result<&str, serde_json::Error> {
+    let text = text.trim_start_matches('\u{feff}');
+    serde_json::from_str::<IgnoredAny>(text).map(|_| text.trim_ascii())
+}
 
 /// JSON text under construction. The caller supplies the structure; values are escaped here.
 pub struct Writer(Vec<u8>);

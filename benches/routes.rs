@@ -1,0 +1,79 @@
+//! What patterns, templates, fan-out and enrichment cost, on 1 KB orders.
+//!
+//! `cargo bench --bench routes -- [filter] [send]`. Linux only.
+
+use std::time::Instant;
+
+use harness::{
+    Broker, Sink,
+    bench::{fill, is_chosen, stage},
+    web::Web,
+};
+use serde_json::{Value, json};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_pulsar-eventbridge-sink");
+const ROUNDS: usize = 5;
+
+fn route(name: impl ToString, data: Value) -> Value {
+    json!({ "name": name.to_string(), "pattern": { "detail": { "data": data } } })
+}
+
+#[tokio::main]
+async fn main() {
+    let broker = Broker::start("bench-broker", &[]).await;
+    println!("{:<44}{:>12}{:>16}{:>10}", "", "messages/s", "CPU µs/message", "peak MB");
+    if is_chosen("filter") {
+        fill(&broker, "filtered", 500_000, 12, 100).await;
+        let exact = |count| (0..count).map(|n| route(n, json!({ "status": [format!("other-{n}")] }))).collect();
+        for (case, routes) in [
+            ("filtered out by 1 exact route", exact(1)),
+            ("filtered out by 300 exact routes", exact(300)),
+            (
+                "filtered out by a number in each item",
+                json!([route(0, json!({ "items.price": [{ "numeric": ["<", 0] }] }))]),
+            ),
+            (
+                "filtered out by 30 prefixes",
+                (0..30).map(|n| route(n, json!({ "status": [{ "prefix": n.to_string() }] }))).collect(),
+            ),
+        ] {
+            measure(&broker, case, "filtered", 500_000, routes).await;
+        }
+    }
+    if is_chosen("send") {
+        fill(&broker, "sent", 100_000, 12, 100).await;
+        let web = Web::start(|request| (200, request.body.clone())).await;
+        web.keep_no_requests();
+        let template = r#"{"id": <$.detail.data.id>, "items": <$.detail.data.items>, "from": "<$.pulsar.topic>"}"#;
+        for (case, routes) in [
+            ("sent with no routes", json!([])),
+            ("sent by one of 1000 exact routes", (0..1000).map(|id| route(id, json!({ "id": [id] }))).collect()),
+            (
+                "sent with templates",
+                json!([{ "name": "r", "detailType": "<$.detail.data.status>", "inputTemplate": template }]),
+            ),
+            ("sent by two routes", json!([{ "name": "a" }, { "name": "b" }])),
+            ("enriched and sent", json!([{ "name": "r", "enrich": { "url": web.url } }])),
+        ] {
+            measure(&broker, case, "sent", 100_000, routes).await;
+        }
+    }
+}
+
+/// Prints the round whose CPU time is the median. It includes the start of the process.
+async fn measure(broker: &Broker, case: &str, topic: &str, messages: usize, routes: Value) {
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        let (_bus, mut settings) = stage(broker, topic).await;
+        settings["routes"] = routes.clone();
+        let (start, sink) = (Instant::now(), Sink::start(BINARY, &settings));
+        let is_done =
+            async || sink.metric("received_total").await == messages as u64 && sink.metric("buffered_bytes").await == 0;
+        harness::eventually("all have settled", is_done).await;
+        rounds.push((sink.usage(), start.elapsed()));
+    }
+    rounds.sort_by_key(|(usage, _)| usage.cpu);
+    let ((usage, elapsed), messages) = (rounds[ROUNDS / 2], messages as f64);
+    let (rate, cpu) = (messages / elapsed.as_secs_f64(), usage.cpu.as_secs_f64() * 1e6 / messages);
+    println!("{case:<44}{rate:>12.0}{cpu:>16.1}{:>10}", usage.peak_bytes / 1_000_000);
+}

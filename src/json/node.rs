@@ -1,0 +1,175 @@
+//! Valid JSON text as a tree. A level is read when it is first looked into, and once.
+
+use std::{borrow::Cow, cell::OnceCell, fmt};
+
+use bumpalo::{Bump, collections::Vec as BumpVec};
+use serde::{
+    Deserializer,
+    de::{MapAccess, SeqAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+use super::Writer;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// Stands in for a member that turned out not to be there.
+    Absent,
+    /// `null`, `true` or `false`.
+    Literal,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+/// An object's member, or with an empty name an array's item.
+pub type Part<'a> = (&'a str, &'a Node<'a>);
+
+pub struct Node<'a> {
+    arena: &'a Bump,
+    origin: Origin<'a>,
+    json: OnceCell<&'a str>,
+    parts: OnceCell<&'a [Part<'a>]>,
+}
+
+enum Origin<'a> {
+    Text(&'a str),
+    /// Writes the text when it is first needed, or nothing.
+    Later(&'a dyn Fn(&mut Writer)),
+    Parts(Kind),
+}
+
+impl<'a> Node<'a> {
+    pub fn new(arena: &'a Bump, json: &'a str) -> &'a Self {
+        Self::of(arena, Origin::Text(json.trim_ascii()))
+    }
+
+    pub fn later(arena: &'a Bump, write: impl Fn(&mut Writer) + Copy + 'a) -> &'a Self {
+        Self::of(arena, Origin::Later(arena.alloc(write)))
+    }
+
+    pub fn object(arena: &'a Bump, members: impl IntoIterator<Item = Part<'a>>) -> &'a Self {
+        Self::of_parts(arena, Kind::Object, members)
+    }
+
+    pub fn array(arena: &'a Bump, items: impl IntoIterator<Item = &'a Self>) -> &'a Self {
+        Self::of_parts(arena, Kind::Array, items.into_iter().map(|item| ("", item)))
+    }
+
+    fn of(arena: &'a Bump, origin: Origin<'a>) -> &'a Self {
+        arena.alloc(Self { arena, origin, json: OnceCell::new(), parts: OnceCell::new() })
+    }
+
+    fn of_parts(arena: &'a Bump, kind: Kind, parts: impl IntoIterator<Item = Part<'a>>) -> &'a Self {
+        let node = Self::of(arena, Origin::Parts(kind));
+        node.parts.get_or_init(|| BumpVec::from_iter_in(parts, arena).into_bump_slice());
+        node
+    }
+
+    pub fn arena(&self) -> &'a Bump {
+        self.arena
+    }
+
+    pub fn kind(&self) -> Kind {
+        if let Origin::Parts(kind) = self.origin {
+            return kind;
+        }
+        match self.json().as_bytes().first() {
+            None => Kind::Absent,
+            Some(b'{') => Kind::Object,
+            Some(b'[') => Kind::Array,
+            Some(b'"') => Kind::String,
+            Some(b'n' | b't' | b'f') => Kind::Literal,
+            Some(_) => Kind::Number,
+        }
+    }
+
+    /// With the digits, the order and the white space that it came with.
+    pub fn json(&self) -> &'a str {
+        match self.origin {
+            Origin::Text(json) => json,
+            Origin::Later(write) => self.written(write),
+            Origin::Parts(kind) => self.written(|json| {
+                json.raw(if kind == Kind::Object { "{" } else { "[" });
+                for (name, part) in self.parts().iter().filter(|(_, part)| part.kind() != Kind::Absent) {
+                    if kind == Kind::Object {
+                        json.key(name)
+                    } else {
+                        json.separate()
+                    }
+                    json.raw(part.json());
+                }
+                json.raw(if kind == Kind::Object { "}" } else { "]" });
+            }),
+        }
+    }
+
+    fn written(&self, write: impl FnOnce(&mut Writer)) -> &'a str {
+        self.json.get_or_init(|| {
+            let mut json = Writer::with_capacity(128);
+            write(&mut json);
+            self.arena.alloc_str(&json.finish())
+        })
+    }
+
+    /// What a string says. `None` for any other value.
+    pub fn text(&self) -> Option<Cow<'a, str>> {
+        (self.kind() == Kind::String).then(|| unquote(self.json()))
+    }
+
+    /// Empty unless it is an object or an array.
+    pub fn parts(&self) -> &'a [Part<'a>] {
+        self.parts.get_or_init(|| match self.kind() {
+            Kind::Object | Kind::Array => {
+                let parts = serde_json::Deserializer::from_str(self.json()).deserialize_any(Level(self.arena));
+                parts.expect("the text was checked")
+            }
+            _ => &[],
+        })
+    }
+
+    /// Of members with one name, the last counts.
+    pub fn get(&self, name: &str) -> Option<&'a Self> {
+        let members = if self.kind() == Kind::Object { self.parts() } else { &[] };
+        let (_, member) = members.iter().rfind(|(other, _)| *other == name)?;
+        Some(*member).filter(|member| member.kind() != Kind::Absent)
+    }
+}
+
+fn unquote(json: &str) -> Cow<'_, str> {
+    let inner = &json[1..json.len() - 1];
+    // Half of a surrogate pair is valid JSON but no text, so such a string stays as it is spelt.
+    let unescaped = inner.contains('\\').then(|| serde_json::from_str::<String>(json).ok()).flatten();
+    unescaped.map_or(inner.into(), Cow::Owned)
+}
+
+struct Level<'a>(&'a Bump);
+
+impl<'a> Visitor<'a> for Level<'a> {
+    type Value = &'a [Part<'a>];
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object or an array")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+        let mut parts = BumpVec::with_capacity_in(16, self.0);
+        while let Some((name, value)) = members.next_entry::<&RawValue, &RawValue>()? {
+            let name = match unquote(name.get()) {
+                Cow::Borrowed(name) => name,
+                Cow::Owned(name) => self.0.alloc_str(&name),
+            };
+            parts.push((name, Node::new(self.0, value.get())));
+        }
+        Ok(parts.into_bump_slice())
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let mut parts = BumpVec::new_in(self.0);
+        while let Some(item) = items.next_element::<&RawValue>()? {
+            parts.push(("", Node::new(self.0, item.get())));
+        }
+        Ok(parts.into_bump_slice())
+    }
+}

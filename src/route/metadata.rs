@@ -1,0 +1,33 @@
+//! A message's metadata as JSON.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{json::Writer, message::Message, settings::MetadataField};
+
+/// Writes `label` and the value, or nothing for a field that the message lacks.
+pub fn write(field: MetadataField, label: &str, message: &Message, json: &mut Writer) {
+    fn member(label: &str, value: Option<impl Serialize>, json: &mut Writer) {
+        if let Some(value) = value {
+            json.raw(label);
+            json.value(&value);
+        }
+    }
+    let Message { envelope, content, .. } = message;
+    match field {
+        MetadataField::SchemaVersion => member(label, envelope.schema_version, json),
+        MetadataField::Partition => member(label, envelope.partition.index, json),
+        MetadataField::EventTime => member(label, content.event_time, json),
+        MetadataField::PublishTime => member(label, Some(envelope.publish_time), json),
+        MetadataField::MessageId => member(label, Some(format_args!("{}", message.id())), json),
+        MetadataField::SequenceId => member(label, content.sequence_id, json),
+        MetadataField::ProducerName => member(label, envelope.producer_name.as_ref(), json),
+        MetadataField::Key => member(label, content.key.as_ref(), json),
+        MetadataField::Properties => {
+            // Of a property that was set twice, the last value counts, as in Pulsar's clients.
+            let properties: BTreeMap<_, _> = content.properties.iter().map(|(name, value)| (name, value)).collect();
+            member(label, Some(properties).filter(|properties| !properties.is_empty()), json);
+        }
+    }
+}

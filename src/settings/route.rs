@@ -1,0 +1,78 @@
+//! The settings of a route.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{AwsSettings, CallSettings, DAY_MS, DEFAULT_TARGET};
+use crate::{limits, secret::Secret};
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RouteSettings {
+    pub name: String,
+    pub pattern: Option<String>,
+    pub enrich: Option<EnrichSettings>,
+    #[serde(flatten)]
+    pub templates: TemplateSettings,
+    pub targets: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TemplateSettings {
+    pub source: Option<String>,
+    pub detail_type: Option<String>,
+    pub subject: Option<String>,
+    pub input_template: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EnrichSettings {
+    pub url: Option<Secret>,
+    pub input_template: Option<String>,
+    pub headers: BTreeMap<String, Secret>,
+    pub sig_v4: Option<SigV4Settings>,
+    pub tls_trust_certs_file_path: Option<PathBuf>,
+    #[schemars(range(min = 1, max = DAY_MS))]
+    pub timeout_ms: u64,
+    #[schemars(range(min = 1, max = limits::DATA_BYTES))]
+    pub max_answer_bytes: usize,
+    #[schemars(range(min = 1))]
+    pub max_in_flight: usize,
+    #[serde(flatten)]
+    pub calls: CallSettings,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SigV4Settings {
+    pub service: String,
+    #[serde(flatten)]
+    pub aws: AwsSettings,
+}
+
+impl Default for RouteSettings {
+    fn default() -> Self {
+        let (templates, targets) = (TemplateSettings::default(), vec![DEFAULT_TARGET.into()]);
+        Self { name: String::new(), pattern: None, enrich: None, templates, targets }
+    }
+}
+
+impl Default for EnrichSettings {
+    fn default() -> Self {
+        Self {
+            url: None,
+            input_template: None,
+            headers: BTreeMap::new(),
+            sig_v4: None,
+            tls_trust_certs_file_path: None,
+            timeout_ms: 5000,
+            max_answer_bytes: limits::MIB,
+            max_in_flight: 32,
+            calls: CallSettings::default(),
+        }
+    }
+}

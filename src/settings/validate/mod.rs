@@ -1,0 +1,141 @@
+//! What the settings' types cannot say. A value that would get every event refused is caught here, at start.
+
+mod route;
+mod target;
+
+use std::fmt::Display;
+
+use serde::Serialize;
+use url::Url;
+
+use super::{Fault, Guarantee, OnRejected, Purpose, Settings};
+use crate::{
+    event::{LONGEST_DETAIL_TYPE, LONGEST_SOURCE},
+    secret::Secret,
+    topic::{Partition, Pattern, Topic},
+};
+
+const HTTP: &str = "write a URL that starts with https:// or http://";
+
+pub fn faults(settings: &Settings, purpose: Purpose) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    check_sink(settings, &mut faults);
+    check_topics(settings, &mut faults);
+    target::check_targets(settings, purpose, &mut faults);
+    route::check_routes(settings, &mut faults);
+    faults
+}
+
+/// Collects the faults of the keys below `key`.
+struct Section<'a> {
+    key: String,
+    faults: &'a mut Vec<Fault>,
+}
+
+impl Section<'_> {
+    fn below(&mut self, name: &str) -> Section<'_> {
+        Section { key: format!("{}.{name}", self.key), faults: self.faults }
+    }
+
+    fn fault(&mut self, name: &str, text: impl Display) {
+        self.faults.push(Fault::new(&format!("{}.{name}", self.key), text));
+    }
+
+    fn missing(&mut self, name: &str, fix: &str) {
+        self.faults.push(missing(&format!("{}.{name}", self.key), fix));
+    }
+
+    fn wrong(&mut self, name: &str, value: impl Serialize, fix: impl Display) {
+        self.faults.push(Fault::of(&format!("{}.{name}", self.key), value, fix));
+    }
+
+    fn require(&mut self, name: &str, value: Option<&str>, is_valid: impl Fn(&str) -> bool, fix: &str) {
+        value.filter(|value| !is_valid(value)).into_iter().for_each(|value| self.wrong(name, value, fix));
+    }
+
+    /// Its text, if it is set and can be read.
+    fn secret(&mut self, name: &str, secret: Option<&Secret>) -> Option<String> {
+        secret?.read().map_err(|why| self.fault(name, format_args!("is in a file: {why}"))).ok()
+    }
+}
+
+fn missing(key: &str, fix: &str) -> Fault {
+    Fault::new(key, format_args!("is not set: {fix}"))
+}
+
+fn check_sink(settings: &Settings, faults: &mut Vec<Fault>) {
+    let name = &settings.name;
+    if name.is_empty() {
+        faults.push(missing(
+            "name",
+            "name the sink, with --name or SINK_NAME if not in the file. It is each event's source",
+        ));
+    } else if name.starts_with("aws.") {
+        faults.push(Fault::of("name", name, "it is each event's source, and AWS reserves \"aws.\": choose another"));
+    } else if name.chars().count() > LONGEST_SOURCE {
+        faults.push(Fault::of("name", name, format_args!("shorten it to {LONGEST_SOURCE} characters")));
+    }
+
+    if settings.processing_guarantees == Guarantee::EffectivelyOnce {
+        let fix =
+            "EventBridge cannot tell a repeated event from a new one: use ATLEAST_ONCE, and drop repeats by message_id";
+        faults.push(Fault::of("processingGuarantees", settings.processing_guarantees, fix));
+    }
+
+    if (settings.processing_guarantees, settings.on_rejected) == (Guarantee::AtmostOnce, OnRejected::Hold) {
+        let fix = "ATMOST_ONCE has acked a message before it is rejected: use deadLetter, or ATLEAST_ONCE";
+        faults.push(Fault::of("onRejected", settings.on_rejected, fix));
+    }
+
+    let listen = &settings.admin.listen;
+    if !listen.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok()) {
+        faults.push(Fault::of("admin.listen", listen, "write HOST:PORT, such as 0.0.0.0:9094"));
+    }
+}
+
+fn check_topics(settings: &Settings, faults: &mut Vec<Fault>) {
+    for pattern in settings.typed_patterns() {
+        faults.extend(pattern.parse::<Pattern>().err().map(|fix| Fault::of("topicsPattern", pattern, fix)));
+    }
+    if settings.named_inputs().chain(settings.typed_patterns()).next().is_none() {
+        faults.push(missing("inputs", "list the topics to read, with --inputs or SINK_INPUTS if not in the file"));
+    }
+    let topics = settings.topics();
+    for input in settings.named_inputs() {
+        let Partition { topic, index, .. } = match input.parse::<Topic>() {
+            Ok(name) => Partition::named(name),
+            Err(fix) => {
+                faults.push(Fault::of("inputs", input, fix));
+                continue;
+            }
+        };
+        let fix = if settings.is_overlong(&topic) {
+            format!(
+                "its full name is each event's detail type, of at most {LONGEST_DETAIL_TYPE} characters: set detailType"
+            )
+        } else if topics.iter().any(|other| settings.sends_dead_letters(other, &topic)) {
+            "this sink's dead letters go there: remove it, or set deadLetterTopic to another topic".into()
+        } else if index.is_some() && topics.contains(&topic) {
+            "its whole topic is an input too: remove one of them".into()
+        } else {
+            continue;
+        };
+        faults.push(Fault::of("inputs", input, fix));
+    }
+
+    if let Some(topic) = &settings.dead_letter_topic {
+        if let Err(fix) = topic.parse::<Topic>() {
+            faults.push(Fault::of("deadLetterTopic", topic, fix));
+        } else if topic.starts_with("non-persistent://") {
+            faults.push(Fault::of("deadLetterTopic", topic, "it would keep nothing: name a persistent topic"));
+        }
+    }
+}
+
+fn is_made_of(text: &str, punctuation: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+fn is_http(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+}

@@ -1,0 +1,77 @@
+//! YAML as JSON text, with its letter case, nulls and digits.
+
+pub use yaml_rust2::Yaml;
+use yaml_rust2::{ScanError, YamlLoader, yaml::Hash};
+
+use crate::json::{self, Writer};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is not YAML or JSON: {0}")]
+    Syntax(#[from] ScanError),
+    #[error("it holds several YAML documents: keep one")]
+    SeveralDocuments,
+}
+
+pub fn parse(text: &str) -> Result<Yaml, Error> {
+    let mut documents = YamlLoader::load_from_str(text.trim_start_matches('\u{feff}'))?;
+    documents.retain(|document| !matches!(document, Yaml::Null | Yaml::BadValue));
+    if documents.len() > 1 { Err(Error::SeveralDocuments) } else { Ok(documents.pop().unwrap_or(Yaml::Null)) }
+}
+
+pub fn to_json(value: &Yaml) -> String {
+    let mut json = Writer::with_capacity(256);
+    write(value, &mut json);
+    json.finish()
+}
+
+fn write(value: &Yaml, json: &mut Writer) {
+    match value {
+        Yaml::Hash(members) => {
+            json.raw("{");
+            for (key, member) in merged(members) {
+                json.key(&key.as_str().map_or_else(|| to_json(key), String::from));
+                write(member, json);
+            }
+            json.raw("}");
+        }
+        Yaml::Array(items) => {
+            json.raw("[");
+            for item in items {
+                json.separate();
+                write(item, json);
+            }
+            json.raw("]");
+        }
+        Yaml::String(text) => json.value(text),
+        Yaml::Integer(number) => json.value(number),
+        Yaml::Boolean(truth) => json.value(truth),
+        Yaml::Real(digits) if json::validate(digits).is_ok() => json.raw(digits),
+        Yaml::Real(_) => json.float(value.as_f64().unwrap_or(f64::NAN)),
+        Yaml::Null | Yaml::Alias(_) | Yaml::BadValue => json.raw("null"),
+    }
+}
+
+/// With the members that `<<` brings in, unless the mapping has its own of that name.
+fn merged(members: &Hash) -> Vec<(&Yaml, &Yaml)> {
+    let (bases, mut all): (Vec<_>, Vec<_>) = members.iter().partition(|(key, _)| key.as_str() == Some("<<"));
+    let bases = bases.into_iter().flat_map(|(_, base)| base.as_vec().map_or(std::slice::from_ref(base), Vec::as_slice));
+    for (key, member) in bases.filter_map(Yaml::as_hash).flat_map(merged) {
+        if all.iter().all(|(own, _)| *own != key) {
+            all.push((key, member));
+        }
+    }
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn case_dots_nulls_digits_and_merged_keys_carry_over() {
+        let text = "a.B: &base {x: [1.10, 12345678901234567890123, .5, ~], 2: no}\nc: {<<: *base, x: '1'}";
+        let json = r#"{"a.B":{"x":[1.10,12345678901234567890123,0.5,null],"2":"no"},"c":{"x":"1","2":"no"}}"#;
+        assert_eq!(to_json(&parse(text).unwrap()), json);
+    }
+}

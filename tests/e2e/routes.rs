@@ -1,0 +1,158 @@
+//! Routes, targets and templates.
+
+use harness::{
+    bus::{self, Bus},
+    eventually,
+};
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, number, numbers_on};
+
+/// Adds a target with a bus of its own.
+pub async fn add_target(rig: &mut Rig<'_>, name: &str) -> Bus {
+    let bus = Bus::start().await;
+    rig.settings["targets"][name] = json!({ "eventBusName": bus::NAME, "endpoint": bus.url, "region": "eu-west-1" });
+    bus
+}
+
+fn numbers(condition: Value) -> Value {
+    json!({ "detail": { "data": { "n": [{ "numeric": condition }] } } })
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn every_matching_route_sends_to_each_of_its_targets_and_the_rest_is_acked_and_counted() {
+    let mut rig = Rig::new("routed").await;
+    let europe = add_target(&mut rig, "europe").await;
+    rig.settings["routes"] = json!([
+        { "name": "low", "pattern": numbers(json!(["<", 20])), "targets": ["default", "europe"] },
+        { "name": "teens", "pattern": numbers(json!([">=", 13, "<", 25])).to_string(), "detailType": "teen" },
+    ]);
+    rig.publish_numbers(0..100, 10).await;
+    let mut sink = rig.start();
+    rig.wait_for_backlog(0).await;
+    assert_eq!((sink.metric("filtered_total").await, sink.metric("written_total").await), (75, 52));
+    sink.stop().await;
+
+    let (teens, low): (Vec<_>, Vec<_>) = rig.bus.accepted().into_iter().partition(|event| event.detail_type == "teen");
+    assert_eq!((teens.len(), low.len()), (12, 20));
+    assert!(teens.iter().all(|event| (13..25).contains(&number(event))));
+    assert_eq!(numbers_on(&europe), Vec::from_iter(0..20));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_blocked_target_holds_the_ack_and_does_not_delay_the_others() {
+    for (name, ordered) in [("blocked-target", false), ("blocked-target-in-order", true)] {
+        let mut rig = Rig::new(name).await;
+        let europe = add_target(&mut rig, "europe").await;
+        rig.settings["routes"] = json!([{ "name": "all", "targets": ["europe", "default"] }]);
+        rig.settings["retainOrdering"] = ordered.into();
+        europe.script().missing = true;
+        rig.publish_numbers(0..3000, 100).await;
+        let sink = rig.start();
+        rig.bus.wait_for(3000).await;
+        sink.unready("bus orders of target europe: bus-missing").await;
+        assert!(rig.broker.backlog(name, name).await >= Some(30));
+
+        europe.script().missing = false;
+        rig.wait_for_backlog(0).await;
+        assert_eq!((rig.numbers(), numbers_on(&europe)), (Vec::from_iter(0..3000), Vec::from_iter(0..3000)));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_dead_letter_names_its_route_and_target_and_a_redrive_repeats_no_other() {
+    let mut rig = Rig::new("one-leg").await;
+    let europe = add_target(&mut rig, "europe").await;
+    let routes = json!([{ "name": "both", "targets": ["default", "europe"] }, { "name": "copy", "source": "copy" }]);
+    rig.settings["routes"] = routes.clone();
+    europe.script().entry_fault = Some(Box::new(|event| (number(event) == 1).then_some("InvalidArgument")));
+    rig.publish_numbers(0..3, 3).await;
+    assert_eq!(rig.drain().await.len(), 6);
+    let [letter] = &rig.dead_letters().await[..] else { panic!("there should be one") };
+    let leg = ["SINK_FORMAT", "SINK_ROUTE", "SINK_TARGET"].map(|name| &letter["properties"][name]);
+    assert_eq!(leg, ["2", "both", "europe"]);
+    assert!(rig.command(&["dead-letters", "list"]).await.1.contains("both          europe"));
+
+    europe.script().entry_fault = None;
+    rig.settings["routes"][0]["name"] = "renamed".into();
+    let (_, summary, log) = rig.command(&["dead-letters", "redrive"]).await;
+    assert!(summary.ends_with("1 are left.\n") && log.contains("no route both to europe"), "{log}");
+    rig.settings["routes"] = routes;
+    assert_eq!(rig.command(&["dead-letters", "redrive"]).await.1, "Sent and removed 1 dead letters. 0 are left.\n");
+    assert_eq!((rig.numbers().len(), numbers_on(&europe)), (6, vec![0, 1, 2]));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_letter_from_before_there_were_routes_takes_all_that_match() {
+    let mut rig = Rig::new("before-routes").await;
+    rig.bus.script().entry_fault = Some(Box::new(|_| Some("InvalidArgument")));
+    rig.publish(json!({ "messages": [{ "value": "{}", "properties": { "SINK_ROUTE": "mine" } }] })).await;
+    rig.drain().await;
+    assert_eq!(rig.dead_letters().await[0]["properties"]["SINK_FORMAT"], "1");
+
+    rig.bus.script().entry_fault = None;
+    rig.settings["routes"] = json!([{ "name": "a" }, { "name": "b" }]);
+    rig.settings["configs"]["source"] = "<$.pulsar.properties.SINK_ROUTE>".into();
+    rig.command(&["dead-letters", "redrive"]).await;
+    assert_eq!(rig.bus.accepted().iter().map(|event| &*event.source).collect::<Vec<_>>(), ["mine", "mine"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn templates_see_the_event_and_its_metadata_and_a_routes_beat_its_targets() {
+    let mut rig = Rig::new("templated").await;
+    rig.broker.create_partitioned(rig.name, 1).await;
+    rig.settings["configs"]["source"] = "<$.pulsar.properties.app>".into();
+    rig.settings["configs"]["detailType"] = "<$.pulsar.partitionTopic>".into();
+    rig.settings["configs"]["inputTemplate"] = r#"{"lost": true}"#.into();
+    let template = r#"{"n": <$.detail.data.n>, "say": "<$.pulsar.key>: <$.detail.data.s>", "no": <$.detail.data.x>}"#;
+    rig.settings["routes"] = json!([{ "name": "r", "inputTemplate": template }]);
+    let message =
+        |app| json!({ "value": r#"{"n": 1.10, "s": "\",\"x\":<$>"}"#, "key": "k", "properties": { "app": app } });
+    rig.publish(json!({ "messages": [message("shop"), message("aws.s3"), message("")] })).await;
+
+    let [event] = &rig.drain().await[..] else { panic!("there should be one") };
+    assert_eq!((&*event.source, &*event.detail_type), ("shop", "persistent://public/default/templated-partition-0"));
+    assert_eq!(event.detail, r#"{"n": 1.10, "say": "k: \",\"x\":<$>", "no": null}"#);
+    crate::rig::assert_mention(&rig.reasons().await, &["invalid-event: AWS reserves", "the source is empty"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn a_replay_can_take_one_route() {
+    let mut rig = Rig::new("replayed-route").await;
+    let europe = add_target(&mut rig, "europe").await;
+    rig.settings["routes"] =
+        json!([{ "name": "all" }, { "name": "low", "pattern": numbers(json!(["<", 2])), "targets": "europe" }]);
+    rig.broker.on_topic("PUT", "replayed-route/subscription/retaining", None).await.unwrap();
+    rig.publish_numbers(0..5, 0).await;
+    rig.bus.script().missing = true;
+
+    let (_, summary, _) = rig.command(&["replay", "--from", "1h", "--route", "low"]).await;
+    assert_eq!(summary, "Read 5 messages and sent 2 events. 0 messages failed.\n");
+    assert_eq!((numbers_on(&europe), rig.bus.script().calls.len()), (vec![0, 1], 0));
+    let (code, _, errors) = rig.command(&["replay", "--from", "1h", "--route", "high"]).await;
+    assert!(code == 2 && errors.contains(r#"["all", "low"]"#), "{errors}");
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn behind_a_blocked_target_memory_stays_within_its_bound() {
+    let mut rig = Rig::new("blocked-bound").await;
+    let europe = add_target(&mut rig, "europe").await;
+    rig.settings["routes"] = json!([{ "name": "all", "targets": ["default", "europe"] }]);
+    rig.settings["maxBufferedBytes"] = (1 << 20).into();
+    europe.script().missing = true;
+    rig.publish_numbers(0..20_000, 100).await;
+    let sink = rig.start();
+    eventually("the bound is near", async || sink.metric("buffered_bytes").await > 3 << 17).await;
+    sink.unready("bus-missing").await;
+    assert!(rig.bus.script().accepted_count < 5000 && sink.metric("buffered_bytes").await < 1 << 20);
+    europe.script().missing = false;
+    rig.wait_for_backlog(0).await;
+    assert_eq!((rig.numbers().len(), numbers_on(&europe).len()), (20_000, 20_000));
+}
