@@ -1,13 +1,17 @@
-//! Writing JSON text, and scanning valid JSON text without rebuilding it.
+//! Checking and writing JSON text.
 
 mod node;
+mod scan;
 
 use std::{fmt::Display, io::Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Serialize, de::IgnoredAny};
 
-pub use self::node::{Kind, Node, Part};
+pub use self::{
+    node::{Kind, Node, Part},
+    scan::{nests_deeper, without_null_members},
+};
 
 /// The text as it is, less any byte-order mark and white space around it, if it is JSON.
 pub fn validate(text: &str) -> Result<&str, serde_json::Error> {
@@ -83,113 +87,4 @@ pub fn label(name: &str) -> String {
 
 pub fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
-}
-
-/// The bytes outside strings, and each string's opening quote, with their offsets.
-fn structure(json: &str) -> impl Iterator<Item = (usize, u8)> {
-    let mut bytes = json.bytes().enumerate();
-    std::iter::from_fn(move || {
-        let next = bytes.next()?;
-        if next.1 == b'"' {
-            while let Some((_, byte)) = bytes.next().filter(|&(_, byte)| byte != b'"') {
-                if byte == b'\\' {
-                    bytes.next();
-                }
-            }
-        }
-        Some(next)
-    })
-}
-
-/// Whether objects and arrays nest more than `limit` levels deep.
-pub fn nests_deeper(json: &str, limit: usize) -> bool {
-    // Counting is much quicker than scanning, and nearly always settles it.
-    if json.len() <= 2 * limit || json.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count() <= limit {
-        return false;
-    }
-    let mut depth = 0;
-    structure(json).any(|(_, byte)| {
-        match byte {
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            _ => {}
-        }
-        depth > limit
-    })
-}
-
-/// The same text, less every member of an object whose value is null.
-pub fn without_null_members(json: &str) -> String {
-    let mut kept = String::with_capacity(json.len());
-    let (mut copied, mut key_start, mut previous, mut drop_comma) = (0, 0, b' ', false);
-    for (offset, byte) in structure(json).filter(|(_, byte)| !byte.is_ascii_whitespace()) {
-        match byte {
-            b'"' => key_start = offset,
-            b'n' if previous == b':' => {
-                kept.push_str(&json[copied..key_start]);
-                kept.truncate(kept.trim_end().len());
-                // The comma before the member goes with it. A first member has none, and takes the one after it.
-                drop_comma = kept.ends_with('{');
-                if !drop_comma {
-                    kept.pop();
-                }
-                copied = offset + "null".len();
-            }
-            b',' | b'}' if drop_comma => {
-                drop_comma = false;
-                copied = offset + usize::from(byte == b',');
-            }
-            _ => {}
-        }
-        previous = byte;
-    }
-    kept + &json[copied..]
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn random_value(random: &mut fastrand::Rng, depth: u32) -> Value {
-        let text = |random: &mut fastrand::Rng| {
-            (0..random.usize(..4)).map(|_| random.choice([":null", ",", "\"", "\\", "{", "]", "é"]).unwrap()).collect()
-        };
-        match random.u8(..if depth == 0 { 4 } else { 8 }) {
-            0 | 1 => Value::Null,
-            2 => json!(random.bool()),
-            3 => Value::String(text(random)),
-            4 => (0..random.usize(..4)).map(|_| random_value(random, depth - 1)).collect(),
-            _ => (0..random.usize(..4)).map(|_| (text(random), random_value(random, depth - 1))).collect(),
-        }
-    }
-
-    fn pruned(value: Value) -> Value {
-        match value {
-            Value::Array(items) => items.into_iter().map(pruned).collect(),
-            Value::Object(members) => {
-                members.into_iter().filter(|(_, value)| !value.is_null()).map(|(k, value)| (k, pruned(value))).collect()
-            }
-            other => other,
-        }
-    }
-
-    #[test]
-    fn null_members_go_from_any_json_and_nothing_else_does() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
-            let value = random_value(&mut random, 4);
-            let expected = pruned(value.clone());
-            assert_eq!(without_null_members(&value.to_string()), expected.to_string());
-            let from_indented: Value = serde_json::from_str(&without_null_members(&format!("{value:#}"))).unwrap();
-            assert_eq!(from_indented, expected);
-        }
-    }
-
-    #[test]
-    fn brackets_inside_strings_add_no_depth() {
-        assert!(!nests_deeper(r#"[["[[[[\"[[[["],[],[]]"#, 2));
-        assert!(nests_deeper(r#"[["\\",[]]]"#, 2));
-    }
 }

@@ -1,15 +1,10 @@
 //! Valid JSON text as a tree. A level is read when it is first looked into, and once.
 
-use std::{borrow::Cow, cell::OnceCell, fmt};
+use std::{borrow::Cow, cell::OnceCell};
 
 use bumpalo::{Bump, collections::Vec as BumpVec};
-use serde::{
-    Deserializer,
-    de::{MapAccess, SeqAccess, Visitor},
-};
-use serde_json::value::RawValue;
 
-use super::Writer;
+use super::{Writer, scan};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -122,8 +117,15 @@ impl<'a> Node<'a> {
     pub fn parts(&self) -> &'a [Part<'a>] {
         self.parts.get_or_init(|| match self.kind() {
             Kind::Object | Kind::Array => {
-                let parts = serde_json::Deserializer::from_str(self.json()).deserialize_any(Level(self.arena));
-                parts.expect("the text was checked")
+                let mut parts = BumpVec::with_capacity_in(8, self.arena);
+                scan::split(self.json(), |name, value| {
+                    let name = match name.map_or(Cow::Borrowed(""), unquote) {
+                        Cow::Borrowed(name) => name,
+                        Cow::Owned(name) => self.arena.alloc_str(&name),
+                    };
+                    parts.push((name, Self::new(self.arena, value)));
+                });
+                parts.into_bump_slice()
             }
             _ => &[],
         })
@@ -142,34 +144,4 @@ fn unquote(json: &str) -> Cow<'_, str> {
     // Half of a surrogate pair is valid JSON but no text, so such a string stays as it is spelt.
     let unescaped = inner.contains('\\').then(|| serde_json::from_str::<String>(json).ok()).flatten();
     unescaped.map_or(inner.into(), Cow::Owned)
-}
-
-struct Level<'a>(&'a Bump);
-
-impl<'a> Visitor<'a> for Level<'a> {
-    type Value = &'a [Part<'a>];
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object or an array")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-        let mut parts = BumpVec::with_capacity_in(16, self.0);
-        while let Some((name, value)) = members.next_entry::<&RawValue, &RawValue>()? {
-            let name = match unquote(name.get()) {
-                Cow::Borrowed(name) => name,
-                Cow::Owned(name) => self.0.alloc_str(&name),
-            };
-            parts.push((name, Node::new(self.0, value.get())));
-        }
-        Ok(parts.into_bump_slice())
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let mut parts = BumpVec::new_in(self.0);
-        while let Some(item) = items.next_element::<&RawValue>()? {
-            parts.push(("", Node::new(self.0, item.get())));
-        }
-        Ok(parts.into_bump_slice())
-    }
 }
