@@ -6,10 +6,16 @@ use tokio::{sync::Mutex, time::Instant};
 
 use crate::failure::Failure;
 
-/// A failure is kept only so long that those who waited for it do not each ask in turn.
-const FAILURE_LIFE: Duration = Duration::from_secs(1);
+/// For a failure, or a value in doubt. With none, those who waited for it would each ask in turn.
+const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 
-pub struct Cached<T>(Mutex<Option<(Result<T, Failure>, Instant)>>);
+pub struct Cached<T>(Mutex<Option<Kept<T>>>);
+
+struct Kept<T> {
+    value: Result<T, Failure>,
+    fetched: Instant,
+    life: Duration,
+}
 
 impl<T> Default for Cached<T> {
     fn default() -> Self {
@@ -21,18 +27,18 @@ impl<T: Clone> Cached<T> {
     /// `fetch` gives the value and how long it lasts.
     pub async fn get(&self, fetch: impl Future<Output = Result<(T, Duration), Failure>>) -> Result<T, Failure> {
         let mut kept = self.0.lock().await;
-        if let Some((value, _)) = kept.as_ref().filter(|(_, expiry)| Instant::now() < *expiry) {
-            return value.clone();
+        if let Some(kept) = kept.as_ref().filter(|kept| kept.fetched.elapsed() < kept.life) {
+            return kept.value.clone();
         }
-        let fetched = fetch.await;
-        let life = fetched.as_ref().map_or(FAILURE_LIFE, |(_, life)| *life);
-        kept.insert((fetched.map(|(value, _)| value), Instant::now() + life)).0.clone()
+        let value = Box::pin(fetch).await;
+        let life = value.as_ref().map_or(SHORTEST_LIFE, |(_, life)| *life);
+        kept.insert(Kept { value: value.map(|(value, _)| value), fetched: Instant::now(), life }).value.clone()
     }
 
-    /// For a value that has turned out to be stale.
-    pub async fn expire_soon(&self) {
-        if let Some((_, expiry)) = &mut *self.0.lock().await {
-            *expiry = (*expiry).min(Instant::now() + FAILURE_LIFE);
+    /// For a value that may be stale.
+    pub async fn doubt(&self) {
+        if let Some(kept) = &mut *self.0.lock().await {
+            kept.life = kept.life.min(SHORTEST_LIFE);
         }
     }
 }

@@ -4,7 +4,6 @@ use std::{fmt, sync::Arc};
 
 use chrono::{DateTime, Utc};
 
-pub const LONGEST_SOURCE: usize = 256;
 pub const LONGEST_DETAIL_TYPE: usize = 128;
 pub const LONGEST_RESOURCE: usize = 2048;
 
@@ -13,18 +12,24 @@ pub const LONGEST_RESOURCE: usize = 2048;
 pub struct Leg {
     pub route: Option<Arc<str>>,
     pub target: Option<Arc<str>>,
+    /// Its place in a batch of CloudEvents.
+    pub event: Option<usize>,
 }
 
 impl Leg {
     pub fn covers(&self, other: &Self) -> bool {
-        (self.route.is_none() || self.route == other.route) && (self.target.is_none() || self.target == other.target)
+        (self.route.is_none() || self.route == other.route)
+            && (self.target.is_none() || self.target == other.target)
+            && (self.event.is_none() || self.event == other.event)
     }
 }
 
 impl fmt::Display for Leg {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.route.iter().try_for_each(|route| write!(formatter, "route {route}"))?;
-        self.target.iter().try_for_each(|target| write!(formatter, " to {target}"))
+        write!(formatter, "route")?;
+        self.route.iter().try_for_each(|route| write!(formatter, " {route}"))?;
+        self.target.iter().try_for_each(|target| write!(formatter, " to {target}"))?;
+        self.event.iter().try_for_each(|event| write!(formatter, " for event {event} of a batch"))
     }
 }
 
@@ -36,4 +41,9 @@ pub struct Event {
     pub resource: Option<Arc<str>>,
     /// A JSON object.
     pub detail: String,
+    /// On a v2 bus it tells a repeat. On Alibaba Cloud it is the CloudEvent's.
+    pub id: Option<String>,
+    /// The events that a v2 bus keeps in order.
+    pub group: Option<String>,
+    pub trace_header: Option<String>,
 }

@@ -32,20 +32,22 @@ codes! {
         "The sink slows down by itself. If the backlog grows, give the service at the url more capacity.";
 
     BusError = "bus-error", Transient,
-        "The sink retries. If it lasts, look at AWS's health dashboard.";
+        "The sink retries. If it lasts, look at the cloud's status page.";
     BusUnreachable = "bus-unreachable", Transient,
         "Check the target's region and endpoint, and the network path to EventBridge.";
     EndpointError = "endpoint-error", Transient,
         "The sink retries. Check the service at the url, the network path to it, and timeoutMs.";
 
     AccessDenied = "access-denied", Blocked,
-        "Allow events:PutEvents on the bus for the sink's user or role.";
+        "Allow events:PutEvents (on Alibaba Cloud, eventbridge:PutEvents) on the bus for the sink's user or role.";
     BadCredentials = "bad-credentials", Blocked,
-        "Check the keys or the role in the settings, or what the AWS default chain finds, and the clock.";
+        "Check the keys or the role in the settings, or those in the environment, and the clock.";
     BusMissing = "bus-missing", Blocked,
         "Create the bus, or correct the target's eventBusName and region.";
     CallRefused = "call-refused", Blocked,
         "Check that the target's endpoint, and any proxy on the way, lead to EventBridge.";
+    CannotValidate = "cannot-validate", Blocked,
+        "Allow eventbridge:ListEventBuses and eventbridge:ListRules, and see that the bus has an enabled rule.";
     EndpointDenied = "endpoint-denied", Blocked,
         "Check the url, headers and sigV4. Redirects are not followed. To drop an event, answer 200 with no body.";
     BrokerUnreachable = "broker-unreachable", Blocked,
@@ -91,6 +93,12 @@ codes! {
         "Run the redrive with settings that have a route and a target of the letter's names.";
     InvalidEvent = "invalid-event", Rejected,
         "Correct the template, or have the producer send what it needs. `preview` shows the events.";
+    Unregistered = "unregistered", Rejected,
+        "Have the producer send what the registry defines, or add its definition and redrive.";
+    NotAllowed = "not-allowed", Rejected,
+        "If the event should pass, add it to allowedEventSources and redrive.";
+    NoRule = "no-rule", Rejected,
+        "If the event should pass, enable a rule for its source and type on the bus, and redrive.";
     EndpointRefused = "endpoint-refused", Rejected,
         "The service at the url refused this event. Its own log may say why.";
     BadAnswer = "bad-answer", Rejected,

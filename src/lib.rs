@@ -6,6 +6,7 @@ mod backoff;
 mod budget;
 mod cached;
 pub mod cli;
+mod cloudevent;
 mod dead_letter;
 mod decode;
 mod delivery;

@@ -12,7 +12,7 @@ use crate::{
     message::Order,
     observe::{Observer, Occurrence},
     receipt::{Receipt, Rejects},
-    route::{Onward, Outgoing, Routed, Router},
+    route::{Onward, Outgoing, Routed, Router, weight},
     source::{Received, Source, SourceError},
     turn::Turns,
 };
@@ -51,9 +51,8 @@ impl Pipeline {
     /// Hands `whole`'s duty on to the legs.
     async fn dispatch(self: &Arc<Self>, whole: Receipt, legs: Vec<Routed>, budget: &Arc<Budget>) {
         for (leg, outgoing) in legs {
-            let bytes =
-                outgoing.as_ref().map_or_else(|failure| failure.reason.len(), |one| one.event.detail.capacity());
-            let receipt = whole.fork(leg, budget.charge(size_of::<Job>() + bytes + whole.message().overhead()).await);
+            let memory = budget.charge(weight(whole.message(), &outgoing) + whole.message().overhead()).await;
+            let receipt = whole.fork(leg, memory);
             match outgoing {
                 Ok(Outgoing { destination, event, size, onward }) => {
                     let sequel = (!onward.is_empty()).then(|| self.clone().after_enrichment(onward));
@@ -66,7 +65,7 @@ impl Pipeline {
         whole.settle();
     }
 
-    fn after_enrichment(self: Arc<Self>, onward: Onward) -> Sequel {
+    fn after_enrichment(self: Arc<Self>, onward: Vec<Onward>) -> Sequel {
         Box::new(move |receipt, answer| {
             let legs = self.router.resume(receipt.message(), &onward, &answer);
             if legs.is_empty() {

@@ -23,9 +23,13 @@ impl Secret {
 
     /// The text, or what the file that it names holds now.
     pub fn read(&self) -> Result<String, String> {
-        let Some(file) = file_of(&self.0) else { return Ok(self.0.clone()) };
-        Ok(from_file(file, |file| fs::read_to_string(file))?.trim_start_matches('\u{feff}').trim().into())
+        file_of(&self.0).map_or_else(|| Ok(self.0.clone()), read_file)
     }
+}
+
+/// Less what an editor puts around it.
+pub fn read_file(file: &Path) -> Result<String, String> {
+    Ok(from_file(file, |file| fs::read_to_string(file))?.trim_start_matches('\u{feff}').trim().into())
 }
 
 impl From<&str> for Secret {

@@ -7,7 +7,7 @@ use crate::{
     decode::Decoder,
     failure::{Code, Failure},
     pulsar::ALL_TIME,
-    settings::{Destination, Loaded, OnRejected, Settings},
+    settings::{Destination, Loaded, OnRejected, Service, Settings},
     source::{Context, Input, PartitionSource, Schemas},
     target::Target,
     topic::{Partition, Topic},
@@ -112,9 +112,14 @@ async fn check_destination(bus: Destination<'_>, target: &dyn Target, report: &m
     }
     match target.probe().await {
         Err(failure) if failure.code == Code::AccessDenied => {
-            let fix = "Allow events:DescribeEventBus, or a missing bus will drop events unnoticed.";
+            let fix = match bus {
+                Destination::Target(_, target) if target.service() == Service::Classic => {
+                    "Allow events:DescribeEventBus, or a missing bus will drop events unnoticed."
+                }
+                _ => "The first event will.",
+            };
             report.line("warn", bus, format_args!("cannot tell whether it exists: {}. {fix}", failure.reason));
         }
-        probed => drop(report.outcome(bus, probed.map(|()| "exists. Only an event can try events:PutEvents"))),
+        probed => drop(report.outcome(bus, probed.map(|()| "exists. Only an event can try PutEvents"))),
     }
 }

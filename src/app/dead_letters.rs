@@ -70,6 +70,7 @@ fn json_line(letter: &Message) -> String {
         "message_id": added.get(format::MESSAGE_ID),
         "route": added.get(format::ROUTE),
         "target": added.get(format::TARGET),
+        "event": added.get(format::EVENT).and_then(|place| place.parse::<u64>().ok()),
         "key": letter.content.key,
         "properties": properties,
         payload_key: payload,

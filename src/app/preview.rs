@@ -131,6 +131,7 @@ fn unsent_line(message: &Message, leg: &Leg, verdict: &str, why: Value) -> Strin
         verdict: why,
         "route": leg.route.as_deref(),
         "target": leg.target.as_deref(),
+        "event": leg.event,
         "topic": message.envelope.partition.name.to_string(),
         "message_id": message.id().to_string(),
     });

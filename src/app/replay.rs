@@ -40,7 +40,7 @@ pub async fn replay(loaded: Loaded, published: Range<u64>, route: Option<&str>) 
         }
         Ok(())
     };
-    let tally = errand::send(&settings, router, &context, feed).await?;
+    let tally = errand::send(&settings, router.for_replay(), &context, feed).await?;
     let errand::Tally { messages, events, failed, .. } = tally;
     say(format_args!("Read {messages} messages and sent {events} events. {failed} messages failed."))?;
     tally.verdict()

@@ -20,6 +20,7 @@ pub const CODE: &str = "SINK_FAILURE_CODE";
 pub const REASON: &str = "SINK_FAILURE_REASON";
 pub const ROUTE: &str = "SINK_ROUTE";
 pub const TARGET: &str = "SINK_TARGET";
+pub const EVENT: &str = "SINK_EVENT";
 const FORMAT: &str = "SINK_FORMAT";
 const SCHEMA_VERSION: &str = "SINK_SCHEMA_VERSION";
 const PUBLISH_TIME: &str = "SINK_PUBLISH_TIME";
@@ -31,7 +32,7 @@ const DISPLACED: &str = "SINK_DISPLACED";
 /// Takes off the properties that have the names of ours.
 fn take_reserved(content: &mut Content, format: &str) -> BTreeMap<String, String> {
     let origin = [TOPIC, SUBSCRIPTION, MESSAGE_ID, SCHEMA_VERSION, PUBLISH_TIME, PRODUCER_NAME, SEQUENCE_ID];
-    let leg: &[_] = if format == ONE_LEG { &[ROUTE, TARGET] } else { &[] };
+    let leg: &[_] = if format == ONE_LEG { &[ROUTE, TARGET, EVENT] } else { &[] };
     let reserved = [&origin[..], &[CODE, REASON, FORMAT, PACKING, DISPLACED], leg].concat();
     content.properties.extract_if(.., |(name, _)| reserved.contains(&name.as_str())).collect()
 }
@@ -48,6 +49,7 @@ pub fn compose(message: &Message, leg: &Leg, failure: &Failure, subscription: &s
         (FORMAT, Some(format.into())),
         (ROUTE, leg.route.as_deref().map(String::from)),
         (TARGET, leg.target.as_deref().map(String::from)),
+        (EVENT, leg.event.map(|event| event.to_string())),
         (CODE, Some(failure.code.name().into())),
         (REASON, Some(failure.reason.to_string())),
         (SCHEMA_VERSION, envelope.schema_version.map(|version| version.to_string())),
@@ -96,7 +98,8 @@ pub fn restore(letter: &Content, subscription: &str) -> Result<(Message, Leg), F
         };
         content.sequence_id = number(SEQUENCE_ID);
         content.properties.extend(serde_json::from_str::<BTreeMap<_, _>>(text(DISPLACED).unwrap_or("{}")).ok()?);
-        let leg = Leg { route: text(ROUTE).map(Into::into), target: text(TARGET).map(Into::into) };
+        let [route, target] = [ROUTE, TARGET].map(|name| text(name).map(Into::into));
+        let leg = Leg { route, target, event: text(EVENT).map(str::parse).transpose().ok()? };
         Some((Message { envelope: envelope.into(), batch_index, content }, leg))
     };
     restored().ok_or_else(|| foreign("its properties do not say where it came from"))
@@ -136,7 +139,11 @@ mod tests {
                 ..Content::default()
             };
             let batch_index = maybe().map(|index| index as usize);
-            let leg = Leg { route: maybe().map(|_| "r".into()), target: maybe().map(|_| "t".into()) };
+            let leg = Leg {
+                route: maybe().map(|_| "r".into()),
+                target: maybe().map(|_| "t".into()),
+                event: maybe().map(|_| 3),
+            };
             let mut message = Message { envelope: envelope.into(), batch_index, content };
 
             let letter = compose(&message, &leg, &Code::TooLarge.because(""), "ours");

@@ -38,13 +38,18 @@ impl<T> Batcher<T> {
         self.waiting.front()?.2.checked_add(self.linger?)
     }
 
-    /// The oldest items that fit. One that is above the limit by itself travels alone. After each item, `follower` may
-    /// add one from elsewhere, with its size, which is at most the bytes that are left.
-    pub fn take(&mut self, mut follower: impl FnMut(&T, usize) -> Option<(usize, T)>) -> Vec<T> {
+    /// The oldest items that fit, and that `may_join` the batch. One that is above the limit by itself travels alone.
+    /// After each item, `follower` may add one from elsewhere, with its size, if that passes the test that it is given.
+    pub fn take(
+        &mut self,
+        may_join: impl Fn(&[T], &T) -> bool,
+        mut follower: impl FnMut(&T, &dyn Fn(&T, usize) -> bool) -> Option<(usize, T)>,
+    ) -> Vec<T> {
         let (mut batch, mut left) = (Vec::with_capacity(self.limits.entries), self.limits.bytes);
         while batch.len() < self.limits.entries {
-            let next = batch.last().and_then(|last| follower(last, left)).or_else(|| {
-                let (item, size, _) = self.waiting.pop_front_if(|(_, size, _)| batch.is_empty() || *size <= left)?;
+            let fits = |item: &T, size| batch.is_empty() || (size <= left && may_join(&batch, item));
+            let next = batch.last().and_then(|last| follower(last, &fits)).or_else(|| {
+                let (item, size, _) = self.waiting.pop_front_if(|(item, size, _)| fits(item, *size))?;
                 self.bytes -= size;
                 Some((size, item))
             });
@@ -71,7 +76,7 @@ mod tests {
 
             let mut taken = Vec::new();
             while !batcher.is_empty() {
-                let batch = batcher.take(|_, _| None);
+                let batch = batcher.take(|_, _| true, |_, _| None);
                 let bytes: usize = batch.iter().sum();
                 assert!(batch.len() <= limits.entries && (bytes <= limits.bytes || batch.len() == 1));
                 taken.extend(&batch);

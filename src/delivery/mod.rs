@@ -88,11 +88,12 @@ impl Delivery {
     /// Ends when the queue is closed and every event has settled. `bus` is the status of the bus itself.
     pub async fn run(mut self, queue: mpsc::Receiver<Job>, bus: Status) {
         let (target, unconfirmed, observer) = (self.target.clone(), self.unconfirmed.clone(), self.observer.clone());
+        let drops_silently = self.policy.drops_silently();
         let (opener, open) = tokio::sync::watch::channel(false);
         tokio::select! {
             biased;
             () = self.dispatch(queue, open) => {}
-            () = watch::watch_bus(&*target, opener, &unconfirmed, bus, &observer) => {}
+            () = watch::watch_bus(&*target, drops_silently, opener, &unconfirmed, bus, &observer) => {}
         }
     }
 
@@ -154,15 +155,24 @@ impl Delivery {
             if now < self.pace.next_call() {
                 return Some(self.pace.next_call());
             }
-            let could_grow = self.batcher.room() > self.lanes.waiting() && more_may_come && !self.budgets.are_full();
+            // Followers either fill their leaders' call, or wait for it.
+            let singly = self.policy.sends_lanes_singly();
+            let room = if singly { self.batcher.room().min(1) } else { self.batcher.room() };
+            let could_grow = room > self.lanes.waiting() && more_may_come && !self.budgets.are_full();
             if self.set_apart.is_empty() && could_grow {
                 let deadline = self.batcher.deadline().unwrap_or(now + FULL_BUDGET_POLL);
                 if now < deadline {
                     return Some(deadline);
                 }
             }
-            let follower = |last: &Job, bytes| self.lanes.follower(last.lane()?, bytes).map(|job| (job.size, job));
-            let jobs = self.set_apart.pop_front().unwrap_or_else(|| self.batcher.take(follower));
+            let distinct = self.policy.needs_distinct_ids();
+            let may_join =
+                |batch: &[Job], job: &Job| !distinct || batch.iter().all(|other| other.event.id != job.event.id);
+            let follower = |last: &Job, fits: &dyn Fn(&Job, usize) -> bool| {
+                let job = self.lanes.follower(last.lane().filter(|_| !singly)?, |job| fits(job, job.size))?;
+                Some((job.size, job))
+            };
+            let jobs = self.set_apart.pop_front().unwrap_or_else(|| self.batcher.take(may_join, follower));
             self.start_call(jobs, now);
         }
         None
@@ -180,7 +190,7 @@ impl Delivery {
         self.pace.started(now);
         self.unconfirmed.record(published);
         let call = Call { started: now, events: jobs.len(), lanes, published };
-        self.calls.spawn(call.make(self.target.clone(), jobs, self.policy.is_bus.then(|| self.observer.clone())));
+        self.calls.spawn(call.make(self.target.clone(), jobs, self.policy.kind.map(|_| self.observer.clone())));
     }
 }
 

@@ -31,9 +31,9 @@ impl Lanes {
         Some(job)
     }
 
-    /// The next event of the lane, if it has at most `bytes`.
-    pub fn follower(&mut self, lane: Lane, bytes: usize) -> Option<Job> {
-        let job = self.followers.get_mut(&lane)?.pop_front_if(|job| job.size <= bytes)?;
+    /// The next event of the lane, if it fits.
+    pub fn follower(&mut self, lane: Lane, fits: impl Fn(&Job) -> bool) -> Option<Job> {
+        let job = self.followers.get_mut(&lane)?.pop_front_if(|job| fits(job))?;
         self.waiting -= 1;
         Some(job)
     }
@@ -46,7 +46,7 @@ impl Lanes {
 
     /// The next leader, once the last is done with.
     pub fn advance(&mut self, lane: Lane) -> Option<Job> {
-        let next = self.follower(lane, usize::MAX);
+        let next = self.follower(lane, |_| true);
         if next.is_none() {
             self.followers.remove(&lane);
         }

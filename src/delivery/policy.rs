@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    settings::{CallSettings, Destination, Settings},
+    settings::{CallSettings, Destination, Service, Settings},
     target::{Contract, Limits},
 };
 
@@ -17,7 +17,8 @@ pub enum Patience {
 pub struct Policy {
     /// As the operator reads it.
     pub(super) service: String,
-    pub(super) is_bus: bool,
+    /// `None` for an enrichment.
+    pub(super) kind: Option<Service>,
     pub(super) limits: Limits,
     pub(super) linger: Option<Duration>,
     pub(super) max_in_flight: usize,
@@ -46,7 +47,7 @@ impl Policy {
         };
         Self {
             service: destination.to_string(),
-            is_bus: matches!(destination, Destination::Target(..)),
+            kind: if let Destination::Target(_, target) = destination { Some(target.service()) } else { None },
             limits,
             linger: linger.map(|millis| Duration::from_millis(millis as u64)),
             max_in_flight,
@@ -55,5 +56,22 @@ impl Policy {
             most_rounds: if patience == Patience::Endless { settings.max_message_retries } else { 0 },
             round_pause: Duration::from_millis(settings.negative_ack_redelivery_delay_ms),
         }
+    }
+}
+
+impl Policy {
+    /// Whether a call holds one event of a lane at most. The bus keeps order, and may fail any one entry.
+    pub(super) fn sends_lanes_singly(&self) -> bool {
+        self.kind == Some(Service::V2)
+    }
+
+    /// Whether results are told apart by the events' ids.
+    pub(super) fn needs_distinct_ids(&self) -> bool {
+        self.kind == Some(Service::Alibaba)
+    }
+
+    /// Whether a bus that does not exist accepts events.
+    pub(super) fn drops_silently(&self) -> bool {
+        self.kind == Some(Service::Classic)
     }
 }

@@ -48,9 +48,10 @@ fn is_unknowable(failure: &Failure) -> bool {
     matches!(failure.code, Code::AccessDenied | Code::EventRefused | Code::CallRefused)
 }
 
-/// Says through `open` whether calls may be made. It never returns.
+/// Says through `open` whether calls may be made. It never returns. Any bus is asked for once, for readiness.
 pub async fn watch_bus(
     target: &dyn Target,
+    drops_silently: bool,
     open: watch::Sender<bool>,
     unconfirmed: &Unconfirmed,
     mut status: Status,
@@ -66,7 +67,7 @@ pub async fn watch_bus(
         let obstacle = match probe {
             Ok(()) => None,
             Err(failure) if is_unknowable(&failure) => {
-                if !std::mem::replace(&mut warned, true) {
+                if drops_silently && !std::mem::replace(&mut warned, true) {
                     observer.note(Occurrence::BusUnchecked(&failure));
                 }
                 None
@@ -84,7 +85,7 @@ pub async fn watch_bus(
         } else {
             status.clear();
             backoff = Backoff::default();
-            sleep(INTERVAL).await;
+            sleep(if drops_silently { INTERVAL } else { Duration::MAX }).await;
         }
     }
 }

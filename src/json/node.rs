@@ -30,6 +30,8 @@ pub struct Node<'a> {
 
 enum Origin<'a> {
     Text(&'a str),
+    /// What it says, not yet as JSON.
+    String(&'a str),
     /// Writes the text when it is first needed, or nothing.
     Later(&'a dyn Fn(&mut Writer)),
     Parts(Kind),
@@ -42,6 +44,10 @@ impl<'a> Node<'a> {
 
     pub fn later(arena: &'a Bump, write: impl Fn(&mut Writer) + Copy + 'a) -> &'a Self {
         Self::of(arena, Origin::Later(arena.alloc(write)))
+    }
+
+    pub fn string(arena: &'a Bump, text: &'a str) -> &'a Self {
+        Self::of(arena, Origin::String(text))
     }
 
     pub fn object(arena: &'a Bump, members: impl IntoIterator<Item = Part<'a>>) -> &'a Self {
@@ -67,8 +73,10 @@ impl<'a> Node<'a> {
     }
 
     pub fn kind(&self) -> Kind {
-        if let Origin::Parts(kind) = self.origin {
-            return kind;
+        match self.origin {
+            Origin::Parts(kind) => return kind,
+            Origin::String(_) => return Kind::String,
+            Origin::Text(_) | Origin::Later(_) => {}
         }
         match self.json().as_bytes().first() {
             None => Kind::Absent,
@@ -84,8 +92,31 @@ impl<'a> Node<'a> {
     pub fn json(&self) -> &'a str {
         match self.origin {
             Origin::Text(json) => json,
-            Origin::Later(write) => self.written(write),
-            Origin::Parts(kind) => self.written(|json| {
+            _ => self.json.get_or_init(|| self.arena.alloc_str(&self.to_json())),
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        let mut json = Writer::with_capacity(self.rough_size());
+        self.write(&mut json);
+        json.finish()
+    }
+
+    fn rough_size(&self) -> usize {
+        match self.origin {
+            Origin::Text(text) | Origin::String(text) => text.len() + 2,
+            Origin::Later(_) => 48,
+            Origin::Parts(_) => self.parts().iter().map(|(name, part)| name.len() + 4 + part.rough_size()).sum(),
+        }
+    }
+
+    fn write(&self, json: &mut Writer) {
+        match self.origin {
+            _ if let Some(known) = self.json.get() => json.raw(known),
+            Origin::Text(text) => json.raw(text),
+            Origin::String(text) => json.value(text),
+            Origin::Later(write) => write(json),
+            Origin::Parts(kind) => {
                 json.raw(if kind == Kind::Object { "{" } else { "[" });
                 for (name, part) in self.parts().iter().filter(|(_, part)| part.kind() != Kind::Absent) {
                     if kind == Kind::Object {
@@ -93,24 +124,19 @@ impl<'a> Node<'a> {
                     } else {
                         json.separate()
                     }
-                    json.raw(part.json());
+                    part.write(json);
                 }
                 json.raw(if kind == Kind::Object { "}" } else { "]" });
-            }),
+            }
         }
-    }
-
-    fn written(&self, write: impl FnOnce(&mut Writer)) -> &'a str {
-        self.json.get_or_init(|| {
-            let mut json = Writer::with_capacity(128);
-            write(&mut json);
-            self.arena.alloc_str(&json.finish())
-        })
     }
 
     /// What a string says. `None` for any other value.
     pub fn text(&self) -> Option<Cow<'a, str>> {
-        (self.kind() == Kind::String).then(|| unquote(self.json()))
+        match self.origin {
+            Origin::String(text) => Some(text.into()),
+            _ => (self.kind() == Kind::String).then(|| unquote(self.json())),
+        }
     }
 
     /// Empty unless it is an object or an array.

@@ -36,7 +36,8 @@ fn punctuation(json: &str) -> impl Iterator<Item = (usize, u8)> {
 #[inline]
 fn places<const N: usize>(block: &[u8; BLOCK], wanted: &[u8; N]) -> u64 {
     block.as_chunks().0.iter().rev().fold(0, |places, &bytes| {
-        let equal = wanted.iter().fold(u8x16::ZERO, |any, &one| any | u8x16::from_array(bytes).simd_eq(u8x16::splat(one)));
+        let equal =
+            wanted.iter().fold(u8x16::ZERO, |any, &one| any | u8x16::from_array(bytes).simd_eq(u8x16::splat(one)));
         places << 16 | u64::from(equal.to_bitmask())
     })
 }

@@ -1,77 +1,30 @@
-//! A target's event before any template: as text for the bus, and as a tree for patterns and templates.
+//! What a target's events are like before any template.
 
-use std::{cell::OnceCell, sync::Arc};
+use std::sync::Arc;
 
 use bumpalo::Bump;
 use chrono::SecondsFormat;
 
-use super::metadata;
+use super::stamp;
 use crate::{
-    decode::Data,
-    event::Event,
-    json::{self, Node, Writer},
+    cloudevent::{CloudEvent, JSON},
+    json::{self, Node, Part},
     message::Message,
-    settings::{MetadataField, TargetSettings},
+    settings::{Format, MetadataField, Service, TargetSettings},
+    target::Contract,
 };
 
 pub struct Form {
-    source: Arc<str>,
-    region: Option<String>,
-    resource: Option<Arc<str>>,
+    pub format: Format,
+    pub contract: &'static Contract,
+    pub source: Arc<str>,
+    pub region: Option<String>,
+    pub resource: Option<Arc<str>>,
     /// Each with a comma and its key, as JSON.
-    fields: Vec<(MetadataField, String)>,
-    omits_nulls: bool,
-}
-
-/// A message's data. All targets share it, so it is parsed once.
-pub struct Payload<'a> {
-    data: &'a Data<'a>,
-    arena: &'a Bump,
-    without_nulls: OnceCell<&'a str>,
-    /// With nulls, and without.
-    trees: [OnceCell<&'a Node<'a>>; 2],
-}
-
-/// What an event's detail is made from.
-#[derive(Clone, Copy)]
-pub enum Body<'a> {
-    Payload(&'a Payload<'a>),
-    /// An enrichment's, which is a JSON object.
-    Answer(&'a str),
-}
-
-pub struct Draft<'a> {
-    pub message: &'a Message,
-    form: &'a Form,
-    body: Body<'a>,
-    arena: &'a Bump,
-    view: OnceCell<&'a Node<'a>>,
-}
-
-impl<'a> Payload<'a> {
-    pub fn new(data: &'a Data<'a>, arena: &'a Bump) -> Self {
-        Self { data, arena, without_nulls: OnceCell::new(), trees: Default::default() }
-    }
-
-    fn text(&self, whole: &'a str, omits_nulls: bool) -> &'a str {
-        let prune = || &*self.arena.alloc_str(&json::without_null_members(whole));
-        if omits_nulls { self.without_nulls.get_or_init(prune) } else { whole }
-    }
-
-    fn data(&self, omits_nulls: bool) -> Data<'a> {
-        match self.data {
-            Data::Json(whole) => Data::Json(self.text(whole, omits_nulls).into()),
-            Data::Binary(bytes) => Data::Binary(bytes),
-        }
-    }
-
-    fn member(&self, omits_nulls: bool) -> json::Part<'a> {
-        let (tree, arena) = (&self.trees[usize::from(omits_nulls)], self.arena);
-        match self.data {
-            Data::Json(whole) => ("data", tree.get_or_init(|| Node::new(arena, self.text(whole, omits_nulls)))),
-            Data::Binary(bytes) => ("data_base64", tree.get_or_init(|| Node::later(arena, |json| json.base64(bytes)))),
-        }
-    }
+    pub fields: Vec<(MetadataField, String)>,
+    pub omits_nulls: bool,
+    /// For Alibaba Cloud, where each event names its bus.
+    pub named_bus: Option<String>,
 }
 
 impl Form {
@@ -83,16 +36,34 @@ impl Form {
             }
         }
         Self {
+            format: target.format(),
+            contract: Contract::of(target),
             source: source.into(),
             region: target.region().map(String::from),
             resource: target.event_bus_resource_name.as_deref().map(Arc::from),
             fields,
             omits_nulls: target.omit_nulls,
+            named_bus: (target.service() == Service::Alibaba).then(|| target.event_bus_name.clone()),
         }
     }
 
-    pub fn draft<'a>(&'a self, message: &'a Message, body: Body<'a>, arena: &'a Bump) -> Draft<'a> {
-        Draft { message, form: self, body, arena, view: OnceCell::new() }
+    /// An ordinary message as a CloudEvent.
+    pub fn wrap<'a>(&'a self, message: &'a Message, route: &'a str, data: Part<'a>, arena: &'a Bump) -> CloudEvent<'a> {
+        // Alibaba Cloud's types are too short for many a topic's name.
+        let topic = message.envelope.partition.topic.name();
+        let cut = if self.named_bus.is_some() { topic.len().saturating_sub(self.contract.longest_type) } else { 0 };
+        let texts = [
+            ("specversion", Some("1.0")),
+            ("source", Some(&*self.source)),
+            ("type", Some(&topic[topic.ceil_char_boundary(cut)..])),
+            ("partitionkey", message.content.key.as_deref().filter(|key| !key.is_empty())),
+            ("traceparent", message.content.property("traceparent")),
+            ("datacontenttype", Some(if data.0 == "data" { JSON } else { "application/octet-stream" })),
+        ];
+        let texts = texts.into_iter().filter_map(|(name, text)| Some((name, Node::string(arena, text?))));
+        let id = Node::later(arena, move |json| json.quoted(stamp::id(message, None, &[route])));
+        let time = Node::later(arena, |json| json.quoted(message.time().to_rfc3339_opts(SecondsFormat::Millis, true)));
+        CloudEvent(Node::object(arena, texts.chain([("id", id), ("time", time), data])))
     }
 
     /// Fails, with the fix, if no event has a path that starts with these names.
@@ -100,7 +71,7 @@ impl Form {
         let mut envelope = vec!["version", "source", "detail-type", "time", "resources", "detail", "pulsar"];
         envelope.extend(self.region.as_ref().map(|_| "region"));
         let (above, name, names) = match *path {
-            ["detail", name, ..] if !is_enriched => {
+            ["detail", name, ..] if !is_enriched && self.format == Format::Pulsar => {
                 let fields = self.fields.iter().map(|(field, _)| field.name());
                 ("detail.", name, ["data", "data_base64"].into_iter().chain(fields).collect())
             }
@@ -116,70 +87,5 @@ impl Form {
         }
         let names = names.join(", ");
         Err(format!("no event has {above}{name}: choose from {names}. A message's own fields are in detail.data"))
-    }
-}
-
-impl<'a> Draft<'a> {
-    /// With `detail` in place of its own, if there is one.
-    pub fn event(&self, detail: Option<String>) -> Event {
-        Event {
-            source: self.form.source.clone(),
-            detail_type: self.message.envelope.partition.topic.name().clone(),
-            time: self.message.time(),
-            resource: self.form.resource.clone(),
-            detail: detail.unwrap_or_else(|| self.detail()),
-        }
-    }
-
-    fn detail(&self) -> String {
-        let data = match self.body {
-            Body::Payload(payload) => payload.data(self.form.omits_nulls),
-            Body::Answer(answer) => return answer.into(),
-        };
-        let mut detail = Writer::with_capacity(data.len() + 128);
-        detail.raw("{");
-        data.write_member("data", &mut detail);
-        for (field, label) in &self.form.fields {
-            metadata::write(*field, label, self.message, &mut detail);
-        }
-        detail.raw("}");
-        detail.finish()
-    }
-
-    /// The event as a rule would see it, and `pulsar`.
-    pub fn view(&self) -> &'a Node<'a> {
-        self.view.get_or_init(|| {
-            let Self { message, form, arena, .. } = *self;
-            let text = |text: &'a str| Node::later(arena, move |json| json.value(text));
-            let field = |field: MetadataField| {
-                (field.name(), Node::later(arena, move |json| metadata::write(field, "", message, json)))
-            };
-            let detail = match self.body {
-                Body::Payload(payload) => {
-                    let fields = form.fields.iter().map(|(chosen, _)| field(*chosen));
-                    Node::object(arena, [payload.member(form.omits_nulls)].into_iter().chain(fields))
-                }
-                Body::Answer(answer) => Node::new(arena, answer),
-            };
-            let partition = &message.envelope.partition;
-            let topics = [("topic", text(partition.topic.name())), ("partitionTopic", text(partition.name.name()))];
-            let time = move |json: &mut Writer| json.value(&message.time().to_rfc3339_opts(SecondsFormat::Secs, true));
-            let members = [
-                ("version", Node::new(arena, "\"0\"")),
-                ("source", text(&form.source)),
-                ("detail-type", topics[0].1),
-                ("time", Node::later(arena, time)),
-                ("region", form.region.as_deref().map_or_else(|| Node::new(arena, ""), text)),
-                ("resources", Node::array(arena, form.resource.as_deref().map(text))),
-                ("detail", detail),
-                ("pulsar", Node::object(arena, topics.into_iter().chain(MetadataField::all().map(field)))),
-            ];
-            Node::object(arena, members)
-        })
-    }
-
-    /// The event as a rule would see it.
-    pub fn json(&self) -> &'a str {
-        Node::object(self.arena, self.view().parts().iter().copied().filter(|(name, _)| *name != "pulsar")).json()
     }
 }

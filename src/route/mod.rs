@@ -1,26 +1,33 @@
 //! From a message to its events: which routes match, and what each makes of it. It does no I/O.
 
+mod allow;
 mod compile;
+mod draft;
 mod form;
 mod metadata;
+mod outlet;
+mod payload;
 mod shape;
+mod stamp;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use bumpalo::Bump;
 
 use self::{
-    form::{Body, Draft, Form, Payload},
-    shape::Shape,
+    draft::{Body, Draft},
+    outlet::Outlet,
+    payload::Payload,
 };
 use crate::{
+    cloudevent::{self, CloudEvent},
     decode::Decoder,
     event::{Event, Leg},
     failure::{Code, Failure},
+    json::Node,
     limits::{self, check_size},
     message::Message,
-    pattern::PatternSet,
-    target::Contract,
+    settings::Format,
     template::Template,
 };
 
@@ -33,27 +40,9 @@ pub struct Router {
 struct Route {
     /// `None` for the one that stands in where none is set.
     name: Option<Arc<str>>,
-    enrichment: Option<Enrichment>,
-}
-
-struct Enrichment {
-    destination: usize,
+    /// Its place among the settings' destinations.
+    enrichment: Option<usize>,
     request: Option<Template>,
-}
-
-/// A target, with the routes that lead to it.
-struct Outlet {
-    name: Arc<str>,
-    form: Form,
-    contract: &'static Contract,
-    branches: Vec<Branch>,
-    /// Those of the branches. `None` if none has a pattern.
-    patterns: Option<PatternSet>,
-}
-
-struct Branch {
-    route: usize,
-    shape: Shape,
 }
 
 /// What becomes of a message on one leg.
@@ -65,99 +54,159 @@ pub struct Outgoing {
     pub event: Event,
     pub size: usize,
     /// Empty unless it goes to an enrichment.
-    pub onward: Onward,
+    pub onward: Vec<Onward>,
 }
 
-/// The outlets and branches that wait for an enrichment's answer.
-#[derive(Default)]
-pub struct Onward(Vec<(usize, usize)>);
+/// A branch that waits for an enrichment's answer.
+pub struct Onward {
+    leg: Leg,
+    outlet: usize,
+    branch: usize,
+    /// Those of the CloudEvent that the message carries, as JSON.
+    attributes: Option<String>,
+}
 
-impl Onward {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
+/// The legs of one message so far.
+struct Legs<'a> {
+    message: &'a Message,
+    only: &'a Leg,
+    all: Vec<Routed>,
+    bytes: usize,
+    /// A route's targets share one call to its enrichment. These are the calls' places, by route and event.
+    requests: HashMap<(usize, Option<usize>), usize>,
 }
 
 impl Router {
+    /// Its events are not taken for repeats of those that were sent before.
+    pub fn for_replay(mut self) -> Self {
+        self.outlets.iter_mut().for_each(|outlet| outlet.sender += &format!(" {:x}", fastrand::u64(..)));
+        self
+    }
+
     /// The legs within `only`. There are none if the message is filtered out.
     pub fn route(&self, message: &Message, decoder: &Decoder, only: &Leg) -> Result<Vec<Routed>, Failure> {
-        self.check_known(only)?;
-        let (data, arena) = (decoder.decode(&message.content)?, Bump::new());
-        let payload = Payload::new(&data, &arena);
-        let (mut all, mut bytes) = (Vec::<Routed>::new(), 0);
-        for (destination, outlet) in self.outlets.iter().enumerate() {
-            let draft = outlet.form.draft(message, Body::Payload(&payload), &arena);
-            let matching = outlet.patterns.as_ref().map(|patterns| patterns.matching(draft.view()));
-            let unconditional = if matching.is_none() { 0..outlet.branches.len() } else { 0..0 };
-            for branch in matching.into_iter().flatten().chain(unconditional) {
-                let (leg, route) = (self.leg(destination, branch), &self.routes[outlet.branches[branch].route]);
-                if !only.covers(&leg) {
-                    continue;
+        let (data, arena) = (decoder.decode(&message.content), Bump::new());
+        let payload = data.as_ref().map(|data| Payload::new(data, &arena)).map_err(Failure::clone);
+        let takes_cloud_events = |outlet: &Outlet| outlet.form.format == Format::Cloudevents;
+        let carried = self.outlets.iter().any(takes_cloud_events).then(|| {
+            let data = payload.as_ref().map(|payload| payload.member(false));
+            cloudevent::unpack(&message.content, data.map_err(Failure::clone), &arena)
+        });
+
+        let mut legs = Legs { message, only, all: Vec::new(), bytes: 0, requests: HashMap::new() };
+        // A dead letter whose leg is gone would otherwise count as filtered out.
+        let mut has_leg = false;
+        for (place, outlet) in self.outlets.iter().enumerate() {
+            let is_asked_for = outlet.branches.iter().any(|branch| {
+                only.covers(&Leg {
+                    route: self.routes[branch.route].name.clone(),
+                    target: outlet.name.clone(),
+                    ..*only
+                })
+            });
+            let Some(Some(carried)) = carried.as_ref().filter(|_| takes_cloud_events(outlet)) else {
+                if is_asked_for && only.event.is_none() {
+                    has_leg = true;
+                    let body = Body::Payload(payload.as_ref().map_err(Failure::clone)?);
+                    self.add(place, None, &Draft::new(&outlet.form, message, body, "", &arena), &mut legs)?;
                 }
-                let Some(enrichment) = &route.enrichment else {
-                    let outgoing = outlet.send(destination, branch, &draft);
-                    bytes += outgoing.as_ref().map_or(0, |outgoing| outgoing.size);
-                    check_size("the sum of the message's events", bytes, limits::FAN_OUT_BYTES)?;
-                    all.push((leg, outgoing));
-                    continue;
-                };
-                // A route's targets share one call.
-                let leg = Leg { target: None, ..leg };
-                let (_, request) = match all.iter().position(|(other, _)| *other == leg) {
-                    Some(earlier) => &mut all[earlier],
-                    None => all.push_mut((leg, enrichment.request(&draft))),
-                };
-                if let Ok(request) = request {
-                    bytes += request.size;
-                    check_size("the sum of the message's events", bytes, limits::FAN_OUT_BYTES)?;
-                    request.onward.0.push((destination, branch));
+                continue;
+            };
+            has_leg |= is_asked_for && only.event.is_none_or(|event| event < carried.len());
+            for (index, event) in carried.iter().filter(|(index, _)| is_asked_for && only.event.or(*index) == *index) {
+                let check = |event: CloudEvent<'_>| if outlet.checks_spec { event.check_spec() } else { Ok(()) };
+                match event.clone().and_then(|event| check(event).map(|()| Body::Carried(event))) {
+                    Ok(body) => {
+                        self.add(place, *index, &Draft::new(&outlet.form, message, body, "", &arena), &mut legs)?
+                    }
+                    Err(failure) => {
+                        legs.push(Leg { route: None, target: outlet.name.clone(), event: *index }, Err(failure))?
+                    }
                 }
             }
         }
-        Ok(all)
+        if has_leg { Ok(legs.all) } else { Err(Code::RouteMissing.because(format!("the settings have no {only}"))) }
+    }
+
+    /// Adds a leg for each of an outlet's routes that match.
+    fn add<'a>(
+        &'a self,
+        place: usize,
+        event: Option<usize>,
+        draft: &Draft<'a>,
+        legs: &mut Legs<'_>,
+    ) -> Result<(), Failure> {
+        let outlet = &self.outlets[place];
+        for branch in outlet.matching(draft) {
+            let index = outlet.branches[branch].route;
+            let route = &self.routes[index];
+            let leg = Leg { route: route.name.clone(), target: outlet.name.clone(), event };
+            if !legs.only.covers(&leg) {
+                continue;
+            }
+            let rewrapped = draft.rewrapped(route.name.as_deref().unwrap_or_default());
+            let draft = rewrapped.as_ref().unwrap_or(draft);
+            let Some(destination) = route.enrichment else {
+                let outgoing = self.send(place, branch, draft, &leg);
+                legs.push(leg, outgoing)?;
+                continue;
+            };
+            let request = *legs.requests.entry((index, event)).or_insert(legs.all.len());
+            if request == legs.all.len() {
+                legs.push(Leg { target: None, ..leg.clone() }, route.request(destination, draft))?;
+            }
+            if let (_, Ok(request)) = &mut legs.all[request] {
+                let carried = if let Body::Carried(event) = draft.body { Some(event) } else { None };
+                let attributes = carried.map(|event| event.with_data("null").0.to_json());
+                request.onward.push(Onward { leg, outlet: place, branch, attributes });
+            }
+        }
+        Ok(())
     }
 
     /// The legs that follow an enrichment. There are none if its answer is empty.
-    pub fn resume(&self, message: &Message, onward: &Onward, answer: &str) -> Vec<Routed> {
+    pub fn resume(&self, message: &Message, onward: &[Onward], answer: &str) -> Vec<Routed> {
         let arena = Bump::new();
-        let send = |&(destination, branch): &(usize, usize)| {
-            let outlet = &self.outlets[destination];
-            let draft = outlet.form.draft(message, Body::Answer(answer), &arena);
-            (self.leg(destination, branch), outlet.send(destination, branch, &draft))
+        let send = |Onward { leg, outlet, branch, attributes }: &Onward| {
+            let carried = attributes.as_ref().map(|json| CloudEvent(Node::new(&arena, json)).with_data(answer));
+            let (body, route) = (carried.map_or(Body::Answer(answer), Body::Carried), leg.route.as_deref());
+            let draft = Draft::new(&self.outlets[*outlet].form, message, body, route.unwrap_or_default(), &arena);
+            (leg.clone(), self.send(*outlet, *branch, &draft, leg))
         };
-        onward.0.iter().filter(|_| !answer.is_empty()).map(send).collect()
+        onward.iter().filter(|_| !answer.is_empty()).map(send).collect()
     }
 
-    fn leg(&self, outlet: usize, branch: usize) -> Leg {
-        let outlet = &self.outlets[outlet];
-        let route = self.routes[outlet.branches[branch].route].name.clone();
-        Leg { target: route.as_ref().map(|_| outlet.name.clone()), route }
-    }
-
-    /// A dead letter whose leg is gone would otherwise count as filtered out.
-    fn check_known(&self, only: &Leg) -> Result<(), Failure> {
-        let mut outlets = self.outlets.iter().enumerate();
-        let has_it =
-            |(index, outlet): (_, &Outlet)| (0..outlet.branches.len()).any(|at| only.covers(&self.leg(index, at)));
-        if only.route.is_none() || outlets.any(has_it) {
-            return Ok(());
-        }
-        Err(Code::RouteMissing.because(format!("the settings have no {only}")))
+    fn send(&self, destination: usize, branch: usize, draft: &Draft<'_>, leg: &Leg) -> Result<Outgoing, Failure> {
+        let (event, size) = self.outlets[destination].event(branch, draft, leg)?;
+        Ok(Outgoing { destination, event, size, onward: Vec::new() })
     }
 }
 
-impl Outlet {
-    fn send(&self, destination: usize, branch: usize, draft: &Draft<'_>) -> Result<Outgoing, Failure> {
-        let event = self.branches[branch].shape.apply(draft)?;
-        Ok(Outgoing { destination, size: self.contract.admit(&event)?, event, onward: Onward::default() })
+impl Route {
+    fn request(&self, destination: usize, draft: &Draft<'_>) -> Result<Outgoing, Failure> {
+        let detail = self.request.as_ref().map_or_else(|| Ok(draft.json()), |template| template.fill(draft.view()))?;
+        Ok(Outgoing {
+            destination,
+            size: detail.len(),
+            event: Event { detail, ..Event::default() },
+            onward: Vec::new(),
+        })
     }
 }
 
-impl Enrichment {
-    fn request(&self, draft: &Draft<'_>) -> Result<Outgoing, Failure> {
-        let body =
-            self.request.as_ref().map_or_else(|| Ok(draft.json().into()), |template| template.fill(draft.view()))?;
-        let (destination, size) = (self.destination, body.len());
-        Ok(Outgoing { destination, size, event: draft.event(Some(body)), onward: Onward::default() })
+impl Legs<'_> {
+    fn push(&mut self, leg: Leg, outgoing: Result<Outgoing, Failure>) -> Result<(), Failure> {
+        self.bytes += weight(self.message, &outgoing);
+        self.all.push((leg, outgoing));
+        check_size("the sum of the message's events and dead letters", self.bytes, limits::FAN_OUT_BYTES)
     }
+}
+
+/// The memory that a leg takes. A dead letter is a copy of the whole message.
+pub fn weight(message: &Message, outgoing: &Result<Outgoing, Failure>) -> usize {
+    let own = match outgoing {
+        Ok(outgoing) => outgoing.event.detail.capacity(),
+        Err(failure) => failure.reason.len() + message.content.payload.as_ref().map_or(0, |payload| payload.len()),
+    };
+    size_of::<Routed>() + own
 }

@@ -1,70 +1,91 @@
-//! The templates of a route on one of its targets.
+//! The templates of a route on one of its targets, which make an event of a draft.
 
-use super::form::{Draft, Form};
+use std::sync::Arc;
+
+use chrono::SecondsFormat;
+
+use super::{draft::Draft, form::Form, stamp};
 use crate::{
+    cloudevent::{CloudEvent, is_uri_reference},
     event::Event,
     failure::{Code, Failure},
-    settings::{Fault, TemplateSettings},
-    target::Contract,
+    settings::Format,
     template::Template,
 };
 
+#[derive(Default)]
 pub struct Shape {
-    source: Option<Template>,
-    detail_type: Option<Template>,
-    detail: Option<Template>,
+    pub source: Option<Template>,
+    pub detail_type: Option<Template>,
+    pub subject: Option<Template>,
+    pub input: Option<Template>,
 }
 
-/// Reads templates for the events of one target.
-pub struct Compiler<'a> {
-    pub form: &'a Form,
-    pub is_enriched: bool,
-    pub faults: &'a mut Vec<Fault>,
-}
-
-impl Compiler<'_> {
-    /// `check` judges what it makes of the shortest values.
-    pub fn template(
-        &mut self,
-        (key, text): (String, &str),
-        parse: fn(&str) -> Result<Template, String>,
-        check: impl Fn(&str) -> Result<(), String>,
-    ) -> Option<Template> {
-        let compile = || {
-            let template = parse(text)?;
-            template.roots().try_for_each(|root| self.form.check_path(&root, self.is_enriched))?;
-            check(&template.sample()).map(|()| template)
-        };
-        compile().map_err(|why| self.faults.push(Fault::new(&key, format_args!("cannot work: {why}")))).ok()
+pub fn check_source(source: &str, form: &Form) -> Result<(), String> {
+    if form.format == Format::Cloudevents && !is_uri_reference(source) {
+        return Err("a CloudEvent's source must be a URI reference".into());
     }
-
-    /// Each template is taken from the first of `sections` that has it.
-    pub fn shape(&mut self, sections: [(&str, &TemplateSettings); 2], contract: &Contract) -> Shape {
-        let find = |name: &str, of: fn(&TemplateSettings) -> &Option<String>| {
-            sections.iter().find_map(|(key, section)| Some((format!("{key}.{name}"), of(section).as_deref()?)))
-        };
-        if let Some((key, _)) = find("subject", |section| &section.subject) {
-            self.faults.push(Fault::new(&key, "cannot work: only a CloudEvent has a subject"));
-        }
-        let mut text = |found, check: &dyn Fn(&str) -> _| self.template(found?, Template::text, check);
-        let source = text(find("source", |section| &section.source), &|source| contract.check_source(source));
-        let detail_type = text(find("detailType", |section| &section.detail_type), &|name| contract.check_type(name));
-        let detail = find("inputTemplate", |section| &section.input_template);
-        Shape { source, detail_type, detail: detail.and_then(|found| self.template(found, Template::json, is_object)) }
-    }
+    form.contract.check_source(source)
 }
 
-fn is_object(json: &str) -> Result<(), String> {
-    if json.trim_ascii_start().starts_with('{') { Ok(()) } else { Err("a detail must be a JSON object".into()) }
+pub fn check_input(json: &str, form: &Form) -> Result<(), String> {
+    if form.format == Format::Pulsar && !json.trim_ascii_start().starts_with('{') {
+        return Err("a detail must be a JSON object".into());
+    }
+    Ok(())
 }
 
 impl Shape {
-    pub fn apply(&self, draft: &Draft<'_>) -> Result<Event, Failure> {
+    /// Also gives the CloudEvent that is its detail, if it is one.
+    pub fn apply<'a>(&self, draft: &Draft<'a>) -> Result<(Event, Option<CloudEvent<'a>>), Failure> {
+        let Draft { form, message, arena, .. } = *draft;
         let fill = |template: &Option<Template>| template.as_ref().map(|one| one.fill(draft.view())).transpose();
-        let mut event = draft.event(fill(&self.detail)?);
-        is_object(&event.detail).map_err(|why| Code::InvalidEvent.because(why))?;
-        event.source = fill(&self.source)?.map_or(event.source, Into::into);
-        event.detail_type = fill(&self.detail_type)?.map_or(event.detail_type, Into::into);
-        Ok(event)
+        let (source, detail_type) = (fill(&self.source)?, fill(&self.detail_type)?);
+        let (subject, input) = (fill(&self.subject)?, fill(&self.input)?);
+        let faults = source.iter().map(|source| check_source(source, form));
+        let mut faults = faults.chain(input.iter().map(|input| check_input(input, form)));
+        faults.try_for_each(|checked| checked.map_err(|why| Code::InvalidEvent.because(why)))?;
+
+        let cloud_event = draft.cloud_event.map(|mut event| {
+            for (name, text) in [("source", &source), ("type", &detail_type), ("subject", &subject)] {
+                event = match text.as_deref() {
+                    Some("") => event.without(|other| other == name),
+                    Some(text) => event.with_text(name, text),
+                    None => event,
+                };
+            }
+            input.as_ref().map_or(event, |json| event.with_data(arena.alloc_str(json)))
+        });
+        let cloud_event =
+            cloud_event.map(|event| form.named_bus.as_ref().map_or(event, |bus| address(event, bus, draft)));
+
+        let first_of = |filled: Option<String>, attribute, default: &Arc<str>| {
+            filled
+                .map(Arc::from)
+                .or_else(|| draft.attribute(attribute).map(Arc::from))
+                .unwrap_or_else(|| default.clone())
+        };
+        let traceparent =
+            message.content.property("traceparent").map(Into::into).or_else(|| draft.attribute("traceparent"));
+        let event = Event {
+            source: first_of(source, "source", &form.source),
+            detail_type: first_of(detail_type, "type", message.envelope.partition.topic.name()),
+            time: draft.time(),
+            resource: form.resource.clone(),
+            detail: cloud_event.map(|event| event.0.to_json()).or(input).unwrap_or_else(|| draft.detail()),
+            trace_header: traceparent.and_then(|traceparent| stamp::trace_header(&traceparent)),
+            ..Event::default()
+        };
+        Ok((event, cloud_event))
+    }
+}
+
+/// With any `aliyun` attribute of its own, a producer could choose the bus.
+fn address<'a>(event: CloudEvent<'a>, bus: &str, draft: &Draft<'a>) -> CloudEvent<'a> {
+    let event = event.without(|name| name.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("aliyun")));
+    let event = event.with_text("aliyuneventbusname", bus);
+    match event.attribute("time") {
+        Some(_) => event,
+        None => event.with_text("time", &draft.time().to_rfc3339_opts(SecondsFormat::Millis, true)),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, iter, sync::LazyLock};
 
-use super::{EnrichSettings, RouteSettings, Settings, TargetSettings};
+use super::{EnrichSettings, RouteSettings, Service, Settings, TargetSettings};
 use crate::{event::LONGEST_DETAIL_TYPE, topic::Topic};
 
 /// The name of the target in `configs`.
@@ -40,7 +40,9 @@ impl Settings {
 
     /// Whether some events would have the topic's name as their detail type, and it is too long for that.
     pub fn is_overlong(&self, topic: &Topic) -> bool {
-        let mut untyped = self.routed_targets().filter(|(_, target)| target.templates.detail_type.is_none());
+        let is_untyped =
+            |target: &TargetSettings| target.templates.detail_type.is_none() && target.service() != Service::Alibaba;
+        let mut untyped = self.routed_targets().filter(|(_, target)| is_untyped(target));
         topic.name().chars().count() > LONGEST_DETAIL_TYPE
             && untyped.any(|(name, _)| {
                 self.routes().iter().any(|route| route.sends_to(name) && route.templates.detail_type.is_none())

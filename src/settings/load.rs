@@ -100,8 +100,8 @@ impl Layers {
         }
 
         if self.flags.is_object() {
-            let flags = crate::json::without_null_members(&self.flags.to_string());
-            layers = layers.add_source(File::from_str(&flags, FileFormat::Json));
+            let flags = yaml::parse(&crate::json::without_null_members(&self.flags.to_string()));
+            layers = layers.add_source(layer(flags.map_err(|error| Fault::new("--sink-config", error))?));
         }
         layers
             .build()
@@ -110,15 +110,25 @@ impl Layers {
     }
 }
 
-/// Each pattern becomes JSON text first, so that nothing that is done to settings can change it.
+/// Patterns and allow-lists become JSON text first, so that nothing that is done to settings can change them.
 fn layer(mut settings: Yaml) -> File<FileSourceString, FileFormat> {
-    fn member<'a>(section: &'a mut Yaml, name: &str) -> Option<&'a mut Yaml> {
-        section.as_mut_hash()?.get_mut(&Yaml::String(name.into()))
+    fn keep_whole(section: &mut Yaml) {
+        match section {
+            Yaml::Array(items) => items.iter_mut().for_each(keep_whole),
+            Yaml::Hash(members) => members.iter_mut().for_each(|(key, value)| match (key.as_str(), &*value) {
+                (Some("pattern" | "allowedEventSources"), Yaml::Hash(_)) => *value = Yaml::String(yaml::to_json(value)),
+                (Some("allowedEventSources"), Yaml::Array(items)) if let Some(entries) = texts(items) => {
+                    *value = Yaml::String(entries.join(";"));
+                }
+                _ => keep_whole(value),
+            }),
+            _ => {}
+        }
     }
-    let routes = member(&mut settings, "routes").and_then(Yaml::as_mut_vec).into_iter().flatten();
-    for pattern in routes.filter_map(|route| member(route, "pattern")).filter(|pattern| pattern.as_hash().is_some()) {
-        *pattern = Yaml::String(yaml::to_json(pattern));
+    fn texts(items: &[Yaml]) -> Option<Vec<&str>> {
+        items.iter().map(Yaml::as_str).collect::<Option<Vec<_>>>().filter(|texts| !texts.is_empty())
     }
+    keep_whole(&mut settings);
     File::from_str(&yaml::to_json(&settings), FileFormat::Json)
 }
 

@@ -23,7 +23,7 @@ pub use self::{
     load::{Layers, Loaded, Purpose},
     pulsar::PulsarSettings,
     route::{EnrichSettings, RouteSettings, SigV4Settings, TemplateSettings},
-    target::{AwsSettings, CallSettings, MetadataField, TargetSettings},
+    target::{AwsSettings, CallSettings, Format, MetadataField, Service, TargetSettings},
 };
 use crate::{
     limits::MIB,

@@ -1,7 +1,9 @@
 //! The settings of a target: the Java sink's sixteen properties, and ours.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{DAY_MS, TemplateSettings};
@@ -10,7 +12,20 @@ use crate::secret::Secret;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TargetSettings {
+    #[serde(rename = "type")]
+    pub cloud: Cloud,
     pub event_bus_name: String,
+    pub endpoint_id: Option<String>,
+    pub account_id: Option<String>,
+    pub security_token: Option<Secret>,
+    pub format: Option<Format>,
+    pub validate_event_spec: bool,
+    pub registry: Option<PathBuf>,
+    pub allowed_event_sources: Option<String>,
+    pub validate_event_source: bool,
+    pub validate_event_type: bool,
+    #[schemars(range(max = DAY_MS))]
+    pub event_source_cache_ttl: u64,
     #[serde(flatten)]
     pub aws: AwsSettings,
     #[serde(flatten)]
@@ -19,7 +34,6 @@ pub struct TargetSettings {
     pub meta_data_field: Vec<MetadataField>,
     #[schemars(range(min = 1, max = 10_000_000))]
     pub batch_pending_queue_size: usize,
-    #[schemars(range(max = 10))]
     pub batch_max_size: i64,
     pub batch_max_bytes_size: i64,
     #[schemars(range(max = DAY_MS))]
@@ -77,7 +91,18 @@ impl Default for CallSettings {
 impl Default for TargetSettings {
     fn default() -> Self {
         Self {
+            cloud: Cloud::Aws,
             event_bus_name: String::new(),
+            endpoint_id: None,
+            account_id: None,
+            security_token: None,
+            format: None,
+            validate_event_spec: true,
+            registry: None,
+            allowed_event_sources: None,
+            validate_event_source: false,
+            validate_event_type: false,
+            event_source_cache_ttl: 300_000,
             aws: AwsSettings::default(),
             templates: TemplateSettings::default(),
             event_bus_resource_name: None,
@@ -94,7 +119,40 @@ impl Default for TargetSettings {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Cloud {
+    Aws,
+    Alibaba,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Pulsar,
+    Cloudevents,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Service {
+    Classic,
+    V2,
+    Alibaba,
+}
+
 impl TargetSettings {
+    pub fn service(&self) -> Service {
+        match self.cloud {
+            Cloud::Alibaba => Service::Alibaba,
+            Cloud::Aws if self.event_bus_name.contains(":event-busv2/") => Service::V2,
+            Cloud::Aws => Service::Classic,
+        }
+    }
+
+    pub fn format(&self) -> Format {
+        self.format.unwrap_or(if self.cloud == Cloud::Alibaba { Format::Cloudevents } else { Format::Pulsar })
+    }
+
     /// `None` leaves it to the AWS default chain.
     pub fn region(&self) -> Option<&str> {
         self.aws.region.as_deref().or(self.bus_region())
@@ -106,7 +164,7 @@ impl TargetSettings {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema, IntoStaticStr, VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum MetadataField {

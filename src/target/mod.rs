@@ -1,5 +1,6 @@
 //! Where events go.
 
+mod alibaba;
 mod aws;
 mod contract;
 mod enrichment;
@@ -10,11 +11,11 @@ use std::sync::Arc;
 use futures::{FutureExt, future::BoxFuture};
 
 pub use self::contract::{Contract, Limits};
-use self::{aws::EventBridge, enrichment::Enrichment};
+use self::{alibaba::Alibaba, aws::EventBridge, enrichment::Enrichment};
 use crate::{
     event::Event,
     failure::Failure,
-    settings::{Destination, target_key},
+    settings::{Destination, Service, target_key},
 };
 
 /// For an event that was accepted, the id that its bus gave it, or an enrichment's answer.
@@ -38,6 +39,9 @@ pub trait Target: Send + Sync {
 /// It makes no call yet. What fails here is a fault of the settings.
 pub async fn connect(destination: Destination<'_>) -> Result<Arc<dyn Target>, String> {
     Ok(match destination {
+        Destination::Target(_, settings) if settings.service() == Service::Alibaba => {
+            Arc::new(Alibaba::new(settings).map_err(|why| format!("{destination}: {why}"))?)
+        }
         Destination::Target(name, settings) => {
             Arc::new(EventBridge::new(settings).await.map_err(|error| format!("{}.{error}", target_key(name)))?)
         }

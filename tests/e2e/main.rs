@@ -1,11 +1,15 @@
 //! The built binary, against a real broker and Pulsar's official clients. `scripts/test` runs the ignored tests too.
 
+mod alibaba;
+mod aws;
 mod broker_faults;
 mod bus_faults;
 mod chaos;
 mod check;
+mod cloud_events;
 mod clusters;
 mod command_line;
+mod conformance;
 mod dead_letters;
 mod enrichment;
 mod entries;

@@ -8,7 +8,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use harness::{
     Broker, Sink,
-    bus::{self, Bus, Entry},
+    bus::{self, Bus, Entry, Service},
     clients::JAVA,
     isolate, scratch,
 };
@@ -58,6 +58,13 @@ impl<'a> Rig<'a> {
             broker
         };
         Self::on(SHARED.get_or_init(start).await, name).await
+    }
+
+    pub async fn for_service(name: &'static str, service: Service) -> Self {
+        let mut rig = Self::new(name).await;
+        rig.settings["configs"] = rig.bus.target(service);
+        rig.settings["configs"]["intervalRetryTimeMs"] = 50.into();
+        rig
     }
 
     pub async fn on(broker: &'a Broker, name: &'static str) -> Self {
@@ -152,7 +159,7 @@ pub fn number(event: &Entry) -> u64 {
 }
 
 fn position(detail: &str) -> Vec<i64> {
-    let id = detail.rsplit(r#""message_id":""#).next().unwrap().split('"').next().unwrap();
+    let id = detail.rsplit_once(r#""message_id":""#).map_or("", |(_, rest)| rest.split('"').next().unwrap());
     id.split([':', ';']).filter_map(|part| part.parse().ok()).collect()
 }
 

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::{Fault, Guarantee, OnRejected, Purpose, Settings};
 use crate::{
-    event::{LONGEST_DETAIL_TYPE, LONGEST_SOURCE},
+    event::LONGEST_DETAIL_TYPE,
     secret::Secret,
     topic::{Partition, Pattern, Topic},
 };
@@ -64,21 +64,15 @@ fn missing(key: &str, fix: &str) -> Fault {
 }
 
 fn check_sink(settings: &Settings, faults: &mut Vec<Fault>) {
-    let name = &settings.name;
-    if name.is_empty() {
+    if settings.name.is_empty() {
         faults.push(missing(
             "name",
             "name the sink, with --name or SINK_NAME if not in the file. It is each event's source",
         ));
-    } else if name.starts_with("aws.") {
-        faults.push(Fault::of("name", name, "it is each event's source, and AWS reserves \"aws.\": choose another"));
-    } else if name.chars().count() > LONGEST_SOURCE {
-        faults.push(Fault::of("name", name, format_args!("shorten it to {LONGEST_SOURCE} characters")));
     }
 
     if settings.processing_guarantees == Guarantee::EffectivelyOnce {
-        let fix =
-            "EventBridge cannot tell a repeated event from a new one: use ATLEAST_ONCE, and drop repeats by message_id";
+        let fix = "EventBridge cannot tell a repeated event from a new one, but for a v2 bus within 5 minutes: use ATLEAST_ONCE";
         faults.push(Fault::of("processingGuarantees", settings.processing_guarantees, fix));
     }
 

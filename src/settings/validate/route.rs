@@ -4,7 +4,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 
 use super::{Section, is_http, is_made_of, target::check_aws};
 use crate::{
-    settings::{EnrichSettings, Fault, Settings},
+    settings::{EnrichSettings, Fault, Format, Settings},
     tls::certificates,
 };
 
@@ -32,6 +32,13 @@ pub fn check_routes(settings: &Settings, faults: &mut Vec<Fault>) {
         }
         for name in route.targets.iter().filter(|name| !targets.contains(&name.as_str())) {
             section.wrong("targets", name, format_args!("choose from {}", targets.join(", ")));
+        }
+        let mut own_targets = settings.all_targets().filter(|(name, _)| route.sends_to(name));
+        if route.templates.subject.is_some() && !own_targets.any(|(_, target)| target.format() == Format::Cloudevents) {
+            section.fault(
+                "subject",
+                "cannot work: only a CloudEvent has a subject, so set format: cloudevents on a target",
+            );
         }
         if let Some(enrich) = &route.enrich {
             check_enrichment(enrich, &mut section.below("enrich"));

@@ -3,7 +3,8 @@
 use super::{Section, is_http, is_made_of};
 use crate::{
     event::LONGEST_RESOURCE,
-    settings::{AwsSettings, DEFAULT_TARGET, Fault, Purpose, Settings, TargetSettings, target_key},
+    settings::{AwsSettings, DEFAULT_TARGET, Fault, Format, Purpose, Service, Settings, TargetSettings, target_key},
+    target::Contract,
 };
 
 const LONGEST_BUS_NAME: usize = 256;
@@ -23,6 +24,7 @@ pub fn check_targets(settings: &Settings, purpose: Purpose, faults: &mut Vec<Fau
         }
         check_events(target, section);
         check_aws(&target.aws, section);
+        check_service(target, section);
     }
 }
 
@@ -32,12 +34,16 @@ fn check_bus(target: &TargetSettings, section: &mut Section<'_>) {
         ["arn", _, "events", region, account, resource]
             if is_made_of(region, "-") && account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit()) =>
         {
-            resource.strip_prefix("event-bus/").unwrap_or_default()
+            let of_v2 = resource.strip_prefix("event-busv2/").filter(|name_and_id| name_and_id.contains('/'));
+            of_v2
+                .or(resource.strip_prefix("event-bus/"))
+                .filter(|_| target.service() != Service::Alibaba)
+                .unwrap_or_default()
         }
         _ => bus,
     };
     if !is_made_of(name, "/.-_") || name.len() > LONGEST_BUS_NAME {
-        let fix = "write a name of letters, digits and / . - _, or arn:aws:events:REGION:ACCOUNT:event-bus/NAME";
+        let fix = "write a name of letters, digits and / . - _, or on AWS arn:aws:events:REGION:ACCOUNT:event-bus/NAME or …:event-busv2/NAME/ID";
         section.wrong("eventBusName", bus, fix);
     } else if let (Some(region), Some(of_bus)) = (&target.aws.region, target.bus_region())
         && region != of_bus
@@ -51,14 +57,50 @@ fn check_events(target: &TargetSettings, section: &mut Section<'_>) {
     let (resource, fix) =
         (target.event_bus_resource_name.as_deref(), format!("shorten it to {LONGEST_RESOURCE} characters"));
     section.require("eventBusResourceName", resource, |name| name.chars().count() <= LONGEST_RESOURCE, &fix);
-    if target.batch_pending_queue_size as i64 <= target.batch_max_size {
+    let most = Contract::of(target).limits.entries;
+    if target.batch_max_size > most as i64 {
+        section.wrong("batchMaxSize", target.batch_max_size, format_args!("it must be at most {most}"));
+    } else if target.batch_pending_queue_size as i64 <= target.batch_max_size {
         let fix = format_args!("it must be greater than batchMaxSize, which is {}", target.batch_max_size);
         section.wrong("batchPendingQueueSize", target.batch_pending_queue_size, fix);
     }
 }
 
+/// A key that would do nothing is refused, since most of these are checks that someone relies on.
+fn check_service(target: &TargetSettings, section: &mut Section<'_>) {
+    let (service, has_cloud_events) = (target.service(), target.format() == Format::Cloudevents);
+    let on_alibaba = (service == Service::Alibaba, "type: alibaba");
+    let on_aws = (service != Service::Alibaba, "type: aws");
+    for (key, is_set, (applies, needs)) in [
+        ("accountId", target.account_id.is_some(), on_alibaba),
+        ("securityToken", target.security_token.is_some(), on_alibaba),
+        ("validateEventSource", target.validate_event_source, on_alibaba),
+        ("validateEventType", target.validate_event_type, on_alibaba),
+        ("format", !has_cloud_events, on_aws),
+        ("role", target.aws.role.is_some(), on_aws),
+        ("eventBusResourceName", target.event_bus_resource_name.is_some(), on_aws),
+        ("endpointId", target.endpoint_id.is_some(), (service == Service::Classic, "a Classic bus on AWS")),
+        ("registry", target.registry.is_some(), (has_cloud_events, "format: cloudevents")),
+        ("subject", target.templates.subject.is_some(), (has_cloud_events, "format: cloudevents")),
+    ] {
+        if is_set && !applies {
+            section.fault(key, format_args!("works only with {needs}: remove it, or change the target"));
+        }
+    }
+    let is_endpoint_id = |id: &str| id.split('.').count() == 2 && id.split('.').all(|part| is_made_of(part, "-"));
+    section.require("endpointId", target.endpoint_id.as_deref(), is_endpoint_id, "write an id such as abcde.veo");
+    let is_account = |id: &str| id.bytes().all(|byte| byte.is_ascii_digit());
+    section.require("accountId", target.account_id.as_deref(), is_account, "write the account's number");
+    section.secret("securityToken", target.security_token.as_ref());
+    for (key, value) in [("accountId", &target.account_id), ("region", &target.aws.region)] {
+        if service == Service::Alibaba && target.endpoint.is_none() && value.is_none() {
+            section.missing(key, "Alibaba Cloud's address is made of accountId and region: set both, or endpoint");
+        }
+    }
+}
+
 pub fn check_aws(aws: &AwsSettings, section: &mut Section<'_>) {
-    let both = "set both keys, or neither to use the AWS default chain";
+    let both = "set both keys, or neither to take them from the environment";
     match (&aws.access_key_id, &aws.secret_access_key) {
         (Some(_), None) => section.missing("secretAccessKey", both),
         (None, Some(_)) => section.missing("accessKeyId", both),

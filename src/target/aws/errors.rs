@@ -3,10 +3,7 @@
 use std::error::Error;
 
 use aws_credential_types::provider::error::CredentialsError;
-use aws_sdk_eventbridge::{
-    error::{ProvideErrorMetadata, SdkError},
-    types::PutEventsResultEntry,
-};
+use aws_sdk_eventbridge::error::{ProvideErrorMetadata, SdkError};
 
 use crate::{
     failure::{Code, Failure, causes},
@@ -16,7 +13,7 @@ use crate::{
 fn known(aws_code: &str) -> Option<Code> {
     Some(match aws_code.trim_end_matches("Exception") {
         "Throttling" | "TooManyRequests" | "RequestLimitExceeded" | "LimitExceeded" => Code::Throttled,
-        "Internal" | "InternalFailure" | "ServiceUnavailable" | "RequestTimeout" => Code::BusError,
+        "Internal" | "InternalError" | "InternalFailure" | "ServiceUnavailable" | "RequestTimeout" => Code::BusError,
         "AccessDenied" | "NotAuthorized" | "NotAuthorizedForSource" | "NotAuthorizedForDetailType" => {
             Code::AccessDenied
         }
@@ -25,8 +22,9 @@ fn known(aws_code: &str) -> Option<Code> {
             Code::BadCredentials
         }
         "InvalidSignature" | "SignatureDoesNotMatch" | "IncompleteSignature" | "RequestExpired" => Code::BadCredentials,
-        "ResourceNotFound" => Code::BusMissing,
+        "ResourceNotFound" | "InvalidState" => Code::BusMissing,
         "InvalidArgument" | "MalformedDetail" | "RedactionFailure" | "Validation" => Code::EventRefused,
+        "InvalidInput" | "VALIDATION_ERROR" => Code::EventRefused,
         _ => return None,
     })
 }
@@ -42,12 +40,12 @@ pub fn explain(error: &(dyn Error + 'static)) -> String {
     reasons.join(": ")
 }
 
-pub fn of_entry(entry: PutEventsResultEntry) -> Outcome {
-    match (entry.error_code, entry.event_id) {
+pub fn of_entry(id: Option<String>, error_code: Option<String>, message: Option<String>) -> Outcome {
+    match (error_code, id) {
         (None, Some(id)) => Ok(id),
         (None, None) => Err(Code::BusError.because("the entry's result has neither an id nor an error")),
         (Some(code), _) => {
-            let message = headline(entry.error_message.as_deref().unwrap_or_default());
+            let message = headline(message.as_deref().unwrap_or_default());
             Err(known(&code).unwrap_or(Code::BusError).because(format!("{code}: {message}")))
         }
     }
@@ -81,13 +79,12 @@ mod tests {
             NotAuthorizedForDetailTypeException";
         for (class, codes) in [
             (Class::Throttled, "ThrottlingException"),
-            (Class::Transient, "InternalFailure InternalException SomethingNew"),
-            (Class::Rejected, "InvalidArgument MalformedDetail RedactionFailure"),
+            (Class::Transient, "InternalError InternalFailure InternalException SomethingNew"),
+            (Class::Rejected, "InvalidArgument MalformedDetail RedactionFailure VALIDATION_ERROR"),
             (Class::Blocked, denials),
         ] {
             for code in codes.split(' ') {
-                let entry = PutEventsResultEntry::builder().error_code(code).build();
-                assert_eq!(of_entry(entry).unwrap_err().code.class(), class, "{code}");
+                assert_eq!(of_entry(None, Some(code.into()), None).unwrap_err().code.class(), class, "{code}");
             }
         }
     }

@@ -1,13 +1,14 @@
-//! Amazon EventBridge's PutEvents.
+//! Amazon EventBridge, with either kind of bus.
 
+mod classic;
 mod errors;
 mod identity;
 mod signer;
+mod v2;
 
 use std::time::Duration;
 
 use aws_config::SdkConfig;
-use aws_sdk_eventbridge::{Client, config::Builder, primitives::DateTime, types::PutEventsRequestEntry};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -18,7 +19,7 @@ use super::{Outcome, Reply, Target};
 use crate::{
     event::Event,
     failure::{Code, Failure},
-    settings::TargetSettings,
+    settings::{Service, TargetSettings},
 };
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(5);
@@ -34,14 +35,20 @@ struct Session {
     loaded: Instant,
 }
 
+#[derive(Clone)]
+enum Client {
+    Classic(classic::Client),
+    V2(v2::Client),
+}
+
 impl Session {
     async fn new(settings: &TargetSettings) -> Result<Self, NoRegion> {
         let config = identity::load(&settings.aws, settings.region()).await?;
-        let mut client = Builder::from(&config);
-        if let Some(endpoint) = &settings.endpoint {
-            client = client.endpoint_url(endpoint);
-        }
-        Ok(Self { client: Client::from_conf(client.build()), config, loaded: Instant::now() })
+        let client = match settings.service() {
+            Service::V2 => Client::V2(v2::client(&config, settings)),
+            _ => Client::Classic(classic::client(&config, settings)),
+        };
+        Ok(Self { client, config, loaded: Instant::now() })
     }
 }
 
@@ -67,26 +74,16 @@ impl EventBridge {
         let loaded = &mut self.session.lock().loaded;
         (loaded.elapsed() >= RELOAD_INTERVAL).then(|| *loaded = Instant::now()).is_some()
     }
-
-    fn entry(&self, event: &Event) -> PutEventsRequestEntry {
-        PutEventsRequestEntry::builder()
-            .event_bus_name(&self.settings.event_bus_name)
-            .source(&*event.source)
-            .detail_type(&*event.detail_type)
-            .time(DateTime::from_millis(event.time.timestamp_millis()))
-            .set_resources(event.resource.as_deref().map(|resource| vec![resource.into()]))
-            .detail(&event.detail)
-            .build()
-    }
 }
 
 impl Target for EventBridge {
     fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Vec<Outcome>> {
         let call = async {
-            let entries = events.iter().map(|event| self.entry(event)).collect();
-            let answer = self.client().put_events().set_entries(Some(entries)).send().await;
-            let answer = self.reload_if_refused(answer.map_err(errors::of_call)).await?;
-            Ok(answer.entries.into_iter().flatten().map(errors::of_entry).collect())
+            let answer = match self.client() {
+                Client::Classic(client) => classic::put(&client, &self.settings, events).await,
+                Client::V2(client) => v2::put(&client, &self.settings, events).await,
+            };
+            self.reload_if_refused(answer).await
         };
         call.boxed()
     }
@@ -98,8 +95,12 @@ impl Target for EventBridge {
 
     fn probe(&self) -> Reply<'_, ()> {
         let call = async {
-            let answer = self.client().describe_event_bus().name(&self.settings.event_bus_name).send().await;
-            self.reload_if_refused(answer.map(drop).map_err(errors::of_call)).await
+            let bus = &self.settings.event_bus_name;
+            let answer = match self.client() {
+                Client::Classic(client) => classic::describe(&client, bus).await,
+                Client::V2(client) => v2::describe(&client, bus).await,
+            };
+            self.reload_if_refused(answer).await
         };
         call.boxed()
     }

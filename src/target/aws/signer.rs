@@ -33,7 +33,7 @@ impl Signer {
     }
 
     pub async fn renew_soon(&self) {
-        self.credentials.expire_soon().await;
+        self.credentials.doubt().await;
     }
 
     pub async fn sign(&self, request: &mut Request) -> Result<(), Failure> {

@@ -1,0 +1,120 @@
+//! One event before any template: as a tree for patterns and templates, and as text for the bus.
+
+use std::{borrow::Cow, cell::OnceCell};
+
+use bumpalo::Bump;
+use chrono::{DateTime, SecondsFormat, Utc};
+
+use super::{form::Form, metadata, payload::Payload};
+use crate::{
+    cloudevent::CloudEvent,
+    json::{Node, Writer},
+    message::Message,
+    settings::{Format, MetadataField},
+};
+
+/// What an event is made from.
+#[derive(Clone, Copy)]
+pub enum Body<'a> {
+    Payload(&'a Payload<'a>),
+    /// An enrichment's, which is a JSON object.
+    Answer(&'a str),
+    Carried(CloudEvent<'a>),
+}
+
+pub struct Draft<'a> {
+    pub message: &'a Message,
+    pub form: &'a Form,
+    pub body: Body<'a>,
+    pub arena: &'a Bump,
+    /// `None` in the format `pulsar`.
+    pub cloud_event: Option<CloudEvent<'a>>,
+    view: OnceCell<&'a Node<'a>>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(form: &'a Form, message: &'a Message, body: Body<'a>, route: &'a str, arena: &'a Bump) -> Self {
+        let cloud_event = (form.format == Format::Cloudevents).then(|| match body {
+            Body::Payload(payload) => form.wrap(message, route, payload.member(form.omits_nulls), arena),
+            Body::Answer(answer) => form.wrap(message, route, ("data", Node::new(arena, answer)), arena),
+            Body::Carried(event) => event,
+        });
+        Self { message, form, body, arena, cloud_event, view: OnceCell::new() }
+    }
+
+    /// The same for another route, if that makes a difference: each route's wrapping has its own id.
+    pub fn rewrapped(&self, route: &'a str) -> Option<Self> {
+        let differs = self.cloud_event.is_some() && !matches!(self.body, Body::Carried(_)) && !route.is_empty();
+        differs.then(|| Self::new(self.form, self.message, self.body, route, self.arena))
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<Cow<'a, str>> {
+        self.cloud_event?.text(name)
+    }
+
+    pub fn time(&self) -> DateTime<Utc> {
+        time(self.message, self.cloud_event)
+    }
+
+    /// In the format `pulsar`.
+    pub fn detail(&self) -> String {
+        let data = match self.body {
+            Body::Payload(payload) => payload.data(self.form.omits_nulls),
+            Body::Answer(answer) => return answer.into(),
+            Body::Carried(event) => return event.0.json().into(),
+        };
+        let mut detail = Writer::with_capacity(data.len() + 128);
+        detail.raw("{");
+        data.write_member("data", &mut detail);
+        for (field, label) in &self.form.fields {
+            metadata::write(*field, label, self.message, &mut detail);
+        }
+        detail.raw("}");
+        detail.finish()
+    }
+
+    /// The event as a rule would see it, and `pulsar`.
+    pub fn view(&self) -> &'a Node<'a> {
+        self.view.get_or_init(|| {
+            let Self { message, form, arena, cloud_event, .. } = *self;
+            let text = |text| Node::string(arena, text);
+            let field = |field: MetadataField| {
+                (field.name(), Node::later(arena, move |json| metadata::write(field, "", message, json)))
+            };
+            let detail = match (cloud_event, self.body) {
+                (Some(event), _) | (_, Body::Carried(event)) => event.0,
+                (None, Body::Payload(payload)) => {
+                    let fields = form.fields.iter().map(|(chosen, _)| field(*chosen));
+                    Node::object(arena, [payload.member(form.omits_nulls)].into_iter().chain(fields))
+                }
+                (None, Body::Answer(answer)) => Node::new(arena, answer),
+            };
+            let partition = &message.envelope.partition;
+            let topics = [("topic", text(partition.topic.name())), ("partitionTopic", text(partition.name.name()))];
+            let attribute = |name, default| cloud_event.and_then(|event| event.attribute(name)).unwrap_or(default);
+            let time = move |json: &mut Writer| {
+                json.quoted(time(message, cloud_event).to_rfc3339_opts(SecondsFormat::Secs, true))
+            };
+            let members = [
+                ("version", Node::new(arena, "\"0\"")),
+                ("source", attribute("source", text(&form.source))),
+                ("detail-type", attribute("type", topics[0].1)),
+                ("time", Node::later(arena, time)),
+                ("region", form.region.as_deref().map_or_else(|| Node::new(arena, ""), text)),
+                ("resources", Node::array(arena, form.resource.as_deref().map(text))),
+                ("detail", detail),
+                ("pulsar", Node::object(arena, topics.into_iter().chain(MetadataField::all().map(field)))),
+            ];
+            Node::object(arena, members)
+        })
+    }
+
+    /// The event as a rule would see it.
+    pub fn json(&self) -> String {
+        Node::object(self.arena, self.view().parts().iter().copied().filter(|(name, _)| *name != "pulsar")).to_json()
+    }
+}
+
+fn time(message: &Message, cloud_event: Option<CloudEvent<'_>>) -> DateTime<Utc> {
+    cloud_event.and_then(CloudEvent::time).unwrap_or_else(|| message.time())
+}

@@ -1,0 +1,62 @@
+//! A target as the router sees it: the routes that lead to it, and what it lets through.
+
+use std::sync::Arc;
+
+use super::{allow::AllowList, draft::Draft, form::Form, shape::Shape, stamp};
+use crate::{
+    cloudevent::Registry,
+    event::{Event, Leg},
+    failure::{Code, Failure},
+    message::Order,
+    pattern::PatternSet,
+    settings::Service,
+};
+
+pub struct Outlet {
+    /// `None` where no route is set.
+    pub name: Option<Arc<str>>,
+    pub form: Form,
+    pub branches: Vec<Branch>,
+    /// Those of the branches. `None` if none has a pattern.
+    pub patterns: Option<PatternSet>,
+    pub checks_spec: bool,
+    pub registry: Option<Registry>,
+    pub allowed: Option<AllowList>,
+    pub order: Order,
+    /// Two senders' events are never repeats of each other.
+    pub sender: String,
+}
+
+pub struct Branch {
+    pub route: usize,
+    pub shape: Shape,
+}
+
+impl Outlet {
+    pub fn matching(&self, draft: &Draft<'_>) -> impl Iterator<Item = usize> + use<> {
+        let matching = self.patterns.as_ref().map(|patterns| patterns.matching(draft.view()));
+        let unconditional = if matching.is_none() { 0..self.branches.len() } else { 0..0 };
+        matching.into_iter().flatten().chain(unconditional)
+    }
+
+    /// With the size that it counts for.
+    pub fn event(&self, branch: usize, draft: &Draft<'_>, leg: &Leg) -> Result<(Event, usize), Failure> {
+        let (mut event, cloud_event) = self.branches[branch].shape.apply(draft)?;
+        match (self.form.contract.service, cloud_event) {
+            (Service::V2, _) => {
+                let [route, target] = [&leg.route, &leg.target].map(|name| name.as_deref().unwrap_or_default());
+                event.id = Some(stamp::id(draft.message, leg.event, &[&self.sender, route, target]).to_string());
+                event.group = stamp::group(draft.message, self.order);
+            }
+            (Service::Alibaba, Some(cloud_event)) => {
+                let checked = self.form.contract.check_attributes(cloud_event);
+                event.id = Some(checked.map_err(|why| Code::InvalidEvent.because(why))?);
+            }
+            _ => {}
+        }
+        let size = self.form.contract.admit(&event)?;
+        self.allowed.iter().try_for_each(|allowed| allowed.check(&event))?;
+        self.registry.iter().zip(cloud_event).try_for_each(|(registry, event)| registry.check(event))?;
+        Ok((event, size))
+    }
+}
