@@ -86,7 +86,12 @@ impl Budget {
 
     /// Charges only what fits whole.
     pub fn try_charge(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
-        self.charge_if(bytes, |used| used + bytes <= self.limit)
+        self.try_charge_past(bytes, 0)
+    }
+
+    /// The same, with the limit raised by `extra`.
+    pub fn try_charge_past(self: &Arc<Self>, bytes: usize, extra: usize) -> Option<Charge> {
+        self.charge_if(bytes, |used| used + bytes <= self.limit + extra)
     }
 
     fn charge_if(self: &Arc<Self>, bytes: usize, admits: impl Fn(usize) -> bool) -> Option<Charge> {

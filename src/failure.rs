@@ -20,6 +20,10 @@ macro_rules! codes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Code { $($code),* }
 
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$code),*];
+        }
+
         /// In the order of `Code`.
         const TABLE: &[(&str, Class, &str)] = &[$(($name, Class::$class, $hint)),*];
     };
@@ -37,6 +41,10 @@ codes! {
         "Check the target's region and endpoint, and the network path to EventBridge.";
     EndpointError = "endpoint-error", Transient,
         "The sink retries. Check the service at the url, the network path to it, and timeoutMs.";
+    QueueFull = "queue-full", Transient,
+        "Mend the subscription's destination, raise its asyncQueueSize or batchSize, or ask for fewer types.";
+    LetGo = "let-go", Transient,
+        "The sink stopped, or the broker took the message back. It will be delivered again.";
 
     AccessDenied = "access-denied", Blocked,
         "Allow events:PutEvents (on Alibaba Cloud, eventbridge:PutEvents) on the bus for the sink's user or role.";

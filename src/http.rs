@@ -18,6 +18,11 @@ pub fn client(timeout: Duration, also_trusted: Option<&Path>) -> Result<Client, 
     client.timeout(timeout).redirect(Policy::none()).build().map_err(explain)
 }
 
+/// For the daemon's own `admin.listen`.
+pub fn local_client() -> Result<Client, String> {
+    Client::builder().tls_certs_only([]).no_proxy().build().map_err(explain)
+}
+
 /// Without the URL, which may hold a secret.
 pub fn explain(error: reqwest::Error) -> String {
     causes(&error.without_url()).map(ToString::to_string).collect::<Vec<_>>().join(": ")

@@ -16,6 +16,7 @@ mod http;
 mod json;
 mod limits;
 mod message;
+mod notify;
 mod observe;
 mod panics;
 mod pattern;
@@ -34,6 +35,11 @@ mod tls;
 mod topic;
 mod turn;
 mod yaml;
+
+/// What tells this replica from the others. In Kubernetes it is the pod's name.
+fn replica() -> String {
+    std::env::var_os("HOSTNAME").unwrap_or_else(gethostname::gethostname).to_string_lossy().into()
+}
 
 /// For each thread. Decoding recurses for each level of a payload, up to its limit.
 pub const STACK_BYTES: usize = 16 << 20;

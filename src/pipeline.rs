@@ -10,16 +10,18 @@ use crate::{
     delivery::{Job, Sequel},
     failure::Failure,
     message::Order,
-    observe::{Observer, Occurrence},
-    receipt::{Receipt, Rejects},
+    observe::{Observer, Occurrence, Step, own::Kind},
+    receipt::{OnEnd, Receipt, Rejects},
     route::{Onward, Outgoing, Routed, Router, weight},
     source::{Received, Source, SourceError},
     turn::Turns,
 };
 
 /// A message that cannot be routed at all has one leg, which fails.
-pub fn route(Received { message, decoder, only, .. }: &Received, router: &Router) -> Vec<Routed> {
-    let routed = decoder.as_deref().map_err(Failure::clone).and_then(|decoder| router.route(message, decoder, only));
+pub fn route(Received { message, decoder, only, .. }: &Received, router: &Router, observer: &Observer) -> Vec<Routed> {
+    let decode = || decoder.as_deref().map_err(Failure::clone)?.decode(&message.content);
+    let data = observer.step(Step { name: "decode", message, leg: only }, decode);
+    let routed = decoder.as_ref().map_err(Failure::clone).and_then(|_| router.route(message, data, only, observer));
     routed.unwrap_or_else(|failure| vec![(only.clone(), Err(failure))])
 }
 
@@ -37,15 +39,23 @@ impl Pipeline {
     pub async fn run(self: &Arc<Self>, mut source: impl Source) -> Result<(), SourceError> {
         let turns = Turns::new(self.order, self.queues[0].max_capacity());
         while let Some(received) = source.next().await? {
-            self.observer.note(Occurrence::Received);
-            let legs = route(&received, &self.router);
+            self.observer.audience.room().await;
+            self.observer.note(Occurrence::Received(&received.message));
+            let legs = route(&received, &self.router, &self.observer);
             if legs.is_empty() {
                 self.observer.note(Occurrence::Filtered);
             }
             let turn = turns.take(&received.message).await;
-            self.dispatch(Receipt::new(received.message, received.handle, turn), legs, &self.budgets.events).await;
+            let receipt = Receipt::new(received.message, received.handle, turn, self.on_end());
+            self.dispatch(receipt, legs, &self.budgets.events).await;
         }
         Ok(())
+    }
+
+    fn on_end(&self) -> Option<OnEnd> {
+        let is_wanted = self.observer.audience.wants(&[Kind::MessageCompleted, Kind::MessageFailed]);
+        let observer = is_wanted.then(|| self.observer.clone())?;
+        Some(Box::new(move |message, ending| observer.note(Occurrence::Ended(message, ending))))
     }
 
     /// Hands `whole`'s duty on to the legs.
@@ -67,7 +77,7 @@ impl Pipeline {
 
     fn after_enrichment(self: Arc<Self>, onward: Vec<Onward>) -> Sequel {
         Box::new(move |receipt, answer| {
-            let legs = self.router.resume(receipt.message(), &onward, &answer);
+            let legs = self.router.resume(receipt.message(), &onward, &answer, &self.observer);
             if legs.is_empty() {
                 self.observer.note(Occurrence::Dropped);
             }

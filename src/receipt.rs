@@ -1,16 +1,20 @@
 //! The link from an event back to its message. Only `Receipt::settle` leads to an ack.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicUsize, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+    time::Instant,
 };
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::{
     budget::Charge,
     event::Leg,
-    failure::Failure,
+    failure::{Code, Failure},
     message::Message,
     turn::{Lane, Turn},
 };
@@ -47,17 +51,44 @@ struct Outstanding {
     turn: Option<Turn>,
     receipts: AtomicUsize,
     has_failed: AtomicBool,
+    /// Kept only if someone wants to hear how the message ends.
+    record: Option<Box<(Mutex<Ending>, OnEnd)>>,
+}
+
+pub struct Ending {
+    pub started: Instant,
+    /// That of each leg.
+    pub routes: Vec<Arc<str>>,
+    pub failures: Vec<(Leg, Failure)>,
+}
+
+/// Called once, when the last of a message's receipts is gone.
+pub type OnEnd = Box<dyn Fn(&Message, &Ending) + Send + Sync>;
+
+impl Drop for Outstanding {
+    fn drop(&mut self) {
+        if let Some((ending, on_end)) = self.record.as_deref_mut() {
+            let ending = ending.get_mut();
+            if *self.receipts.get_mut() > 0 && ending.failures.is_empty() {
+                ending.failures.push((Leg::default(), Code::LetGo.because("it was not settled")));
+            }
+            on_end(&self.message, ending);
+        }
+    }
 }
 
 impl Receipt {
-    pub fn new(message: Message, handle: Handle, turn: Option<Turn>) -> Self {
-        let outstanding = Outstanding { message, handle, turn, receipts: 1.into(), has_failed: false.into() };
+    pub fn new(message: Message, handle: Handle, turn: Option<Turn>, on_end: Option<OnEnd>) -> Self {
+        let ending = || Ending { started: Instant::now(), routes: Vec::new(), failures: Vec::new() };
+        let record = on_end.map(|on_end| Box::new((ending().into(), on_end)));
+        let outstanding = Outstanding { message, handle, turn, receipts: 1.into(), has_failed: false.into(), record };
         Self { outstanding: outstanding.into(), leg: Leg::default(), _memory: None }
     }
 
     /// Another receipt that the message waits for.
     pub fn fork(&self, leg: Leg, memory: Charge) -> Self {
         self.outstanding.receipts.fetch_add(1, Ordering::Relaxed);
+        self.record(|ending| ending.routes.extend(leg.route.clone()));
         Self { outstanding: self.outstanding.clone(), leg, _memory: Some(memory) }
     }
 
@@ -77,6 +108,12 @@ impl Receipt {
     /// Tells whether it is the first of its message to fail.
     pub fn note_failure(&self) -> bool {
         !self.outstanding.has_failed.swap(true, Ordering::Relaxed)
+    }
+
+    fn record(&self, change: impl FnOnce(&mut Ending)) {
+        if let Some((ending, _)) = self.outstanding.record.as_deref() {
+            change(&mut ending.lock());
+        }
     }
 
     /// The bus accepted the event, it was filtered out, the broker confirmed its dead letter, or forks stand for it.
@@ -105,6 +142,7 @@ impl Rejects {
     }
 
     pub fn reject(&self, receipt: Receipt, failure: Failure) {
+        receipt.record(|ending| ending.failures.push((receipt.leg.clone(), failure.clone())));
         // Closed only when work is abandoned, and then the message is redelivered.
         let _ = self.0.send(Rejected { receipt, failure });
     }

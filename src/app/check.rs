@@ -6,8 +6,9 @@ use super::{Error, connect_all, source_context};
 use crate::{
     decode::Decoder,
     failure::{Code, Failure},
+    notify,
     pulsar::ALL_TIME,
-    settings::{Destination, Loaded, OnRejected, Service, Settings},
+    settings::{Destination, Loaded, OnRejected, Recipient, Service, Settings},
     source::{Context, Input, PartitionSource, Schemas},
     target::Target,
     topic::{Partition, Topic},
@@ -44,9 +45,25 @@ pub async fn check(Loaded { settings, access, descriptors, .. }: Loaded, offline
     }
     let targets = connect_all(&settings).await?;
     report.line("ok", "settings", "valid");
-    check_pulsar(&settings, &source_context(&settings, access, descriptors), &mut report).await;
+    let context = source_context(&settings, access, descriptors);
+    check_pulsar(&settings, &context, &mut report).await;
     for (destination, target) in settings.destinations().zip(targets) {
         check_destination(destination, &*target, &mut report).await;
+    }
+    for (index, recipient) in settings.events.iter().flat_map(|events| events.recipient(&settings)).enumerate() {
+        let target = notify::connect(&recipient, &context.client).await.map_err(Error::Usage)?;
+        match recipient {
+            Recipient::Target(name, _) if settings.routed_targets().any(|(routed, _)| routed == name) => {}
+            Recipient::Target(name, bus) => {
+                check_destination(Destination::Target(name, bus), &*target, &mut report).await
+            }
+            Recipient::Topic(topic) => {
+                report.outcome(format_args!("topic {topic}"), target.probe().await.map(|()| "its broker answers"));
+            }
+            Recipient::Webhook { .. } => {
+                report.line("skip", format_args!("events[{index}]"), "only an event can try its url")
+            }
+        }
     }
     match report.failed {
         0 => Ok(()),

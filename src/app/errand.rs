@@ -76,7 +76,7 @@ pub async fn send(
 async fn count_failures(mut rejected: mpsc::UnboundedReceiver<Rejected>, observer: &Observer) -> Tally {
     let mut tally = Tally::default();
     while let Some(Rejected { receipt, failure }) = rejected.recv().await {
-        observer.note(Occurrence::NotSent { receipt: &receipt, failure: &failure });
+        observer.note(Occurrence::NotSent(&receipt, &failure));
         tally.failed += u64::from(receipt.note_failure());
         if failure.code.class() == Class::Blocked || failure.code == Code::RetriesExhausted {
             tally.obstacle = Some(failure);

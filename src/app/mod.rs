@@ -1,5 +1,6 @@
 //! The wiring of each command.
 
+pub mod ask;
 mod check;
 pub mod dead_letters;
 mod errand;
@@ -23,7 +24,7 @@ use crate::{
     decode::Descriptors,
     delivery::{Delivery, Patience, Policy},
     failure::Failure,
-    observe::{Identity, Observer},
+    observe::Observer,
     pipeline::Pipeline,
     pulsar::{Access, Client},
     receipt::Rejects,
@@ -80,12 +81,11 @@ impl From<SourceError> for Error {
 /// What the sources need. It opens no connection yet.
 fn source_context(settings: &Settings, access: Access, descriptors: Descriptors) -> Context {
     let budgets = Budgets::new(settings.max_buffered_bytes, settings.routes.iter().any(|route| route.enrich.is_some()));
-    let Settings { tenant, namespace, name, .. } = settings;
     Context {
         client: Client::new(access, budgets.packed.clone()),
         budgets,
         descriptors,
-        observer: Arc::new(Observer::new(&Identity { tenant, namespace, name })),
+        observer: Arc::new(Observer::new(settings)),
     }
 }
 
@@ -130,8 +130,10 @@ fn start_pipeline(
         _ => Semaphore::MAX_PERMITS,
     };
     // All are counted as starting before any can be ready.
-    let statuses: Vec<_> =
-        settings.destinations().map(|destination| observer.starting(destination.to_string())).collect();
+    let statuses: Vec<_> = settings
+        .destinations()
+        .map(|destination| observer.starting(destination.into(), destination.to_string()))
+        .collect();
     let mut queues = Vec::new();
     for ((destination, target), status) in settings.destinations().zip(targets).zip(statuses) {
         let (policy, (queue, pending)) = (Policy::new(destination, settings, patience), mpsc::channel(capacity));

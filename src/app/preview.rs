@@ -17,6 +17,7 @@ use crate::{
     failure::{Class, Failure},
     json::Writer,
     message::Message,
+    observe::Observer,
     pipeline,
     pulsar::ALL_TIME,
     route::{Outgoing, Routed, Router},
@@ -28,6 +29,7 @@ use crate::{
 
 struct Printer {
     router: Router,
+    observer: Arc<Observer>,
     /// By their places among the settings' destinations.
     enrichments: HashMap<usize, Arc<dyn Target>>,
     output: Output,
@@ -38,7 +40,8 @@ pub async fn preview(
     file: Option<&Path>,
 ) -> Result<(), Error> {
     let context = source_context(&settings, access, descriptors);
-    let mut printer = Printer { router, enrichments: HashMap::new(), output: Output::new() };
+    let mut printer =
+        Printer { router, observer: context.observer.clone(), enrichments: HashMap::new(), output: Output::new() };
     for (place, destination) in settings.destinations().enumerate() {
         if let Destination::Enrichment(..) = destination {
             printer.enrichments.insert(place, target::connect(destination).await.map_err(Error::Usage)?);
@@ -65,7 +68,7 @@ pub async fn preview(
 impl Printer {
     async fn print(&mut self, mut source: impl Source) -> Result<(), Error> {
         while let Some(received) = source.next().await? {
-            let (message, legs) = (&received.message, pipeline::route(&received, &self.router));
+            let (message, legs) = (&received.message, pipeline::route(&received, &self.router, &self.observer));
             if legs.is_empty() {
                 self.output.write(&unsent_line(message, &Leg::default(), "filtered", "it matches no route".into()))?;
             }
@@ -91,8 +94,8 @@ impl Printer {
     /// Calls once, with no retry.
     async fn enrich(&self, message: &Message, leg: &Leg, request: &Outgoing) -> Vec<Routed> {
         let outcomes = self.enrichments[&request.destination].put(&[&request.event]).await;
-        match outcomes.and_then(|mut outcomes| outcomes.remove(0)) {
-            Ok(answer) => self.router.resume(message, &request.onward, &answer),
+        match outcomes.and_then(|mut results| results.outcomes.remove(0)) {
+            Ok(answer) => self.router.resume(message, &request.onward, &answer, &self.observer),
             Err(failure) => vec![(leg.clone(), Err(failure))],
         }
     }

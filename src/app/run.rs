@@ -3,7 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    task::JoinHandle,
+    time::{Instant, timeout},
+};
+use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use super::{Error, connect_all, source_context, start_pipeline, stop_signal};
@@ -11,68 +16,92 @@ use crate::{
     admin::Admin,
     dead_letter::DeadLetters,
     delivery::Patience,
+    notify::{self, Subscriptions},
+    observe::{Dependency, Occurrence},
     receipt::Rejects,
     route::Router,
     settings::{Loaded, Settings},
     source::{Context, Input, Inputs},
-    target::Target,
     tasks::Tasks,
 };
 
+/// How long `events` may take to read the last ones.
+const FAREWELL: Duration = Duration::from_millis(250);
+
 pub async fn run(Loaded { settings, router, access, descriptors, .. }: Loaded) -> Result<(), Error> {
     let stop = stop_signal()?;
+    let (context, tasks) = (Arc::new(source_context(&settings, access, descriptors)), Tasks::default());
+    let (settings, observer, ended) = (Arc::new(settings), &context.observer, CancellationToken::new());
+    let subscriptions =
+        Subscriptions::start(&settings, &context.client, observer, &tasks.draining).await.map_err(Error::Usage)?;
+    let within = Duration::from_millis(settings.shutdown_timeout_ms);
+    let routes = || settings.routes().iter().map(|route| Some(&*route.name).filter(|name| !name.is_empty()));
+
+    observer.note(Occurrence::Starting);
+    let admin = match start(&settings, router, &context, &tasks, ended.clone()).await {
+        Ok(admin) => admin,
+        Err(error) => {
+            tasks.draining.cancel();
+            observer.note(Occurrence::StartupFailed(&error.to_string()));
+            subscriptions.finish(Instant::now() + within).await;
+            return Err(error);
+        }
+    };
+    routes().for_each(|route| observer.note(Occurrence::RouteStarted(route)));
+
+    let overflowed = subscriptions.overflowed.run_until_cancelled(stop).await.is_none();
+    let deadline = Instant::now() + within;
+    tasks.draining.cancel();
+    observer.note(Occurrence::Stopping { within });
+    let for_own_events = if settings.events.is_empty() { Duration::ZERO } else { notify::PATIENCE.min(within / 4) };
+    let drained = tasks.drain(within - for_own_events).await;
+    routes().for_each(|route| observer.note(Occurrence::RouteStopped(route)));
+
+    let unsettled = "messages were still unsettled after shutdownTimeoutMs. The broker will redeliver those not acked";
+    observer.note(if drained { Occurrence::Stopped } else { Occurrence::StopFailed(unsettled) });
+    ended.cancel();
+    let _ = tokio::join!(subscriptions.finish(deadline), timeout(FAREWELL, admin));
+    match (drained, overflowed) {
+        (_, true) => Err(Error::Failed("a queue of events was full, and its backpressurePolicy is Fail".into())),
+        (false, _) => Err(Error::Failed(unsettled.into())),
+        (true, false) => Ok(()),
+    }
+}
+
+/// Each stage ends when the one before it has let go of its channel. The admin server ends after `ended`.
+async fn start(
+    settings: &Arc<Settings>,
+    router: Router,
+    context: &Arc<Context>,
+    tasks: &Tasks,
+    ended: CancellationToken,
+) -> Result<JoinHandle<()>, Error> {
+    let Context { client, observer, budgets, .. } = &**context;
     let listen = &settings.admin.listen;
     let cannot_listen = |error| Error::Environment(format!("admin.listen is {listen:?}: {error}. Choose another"));
     let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
     let admin_address = listener.local_addr().map_err(cannot_listen)?;
-    let targets = connect_all(&settings).await?;
+    let targets = connect_all(settings).await?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         broker = settings.pulsar.service_url,
-        inputs = Input::all_of(&settings).map(|input| input.to_string()).collect::<Vec<_>>().join(", "),
+        inputs = Input::all_of(settings).map(|input| input.to_string()).collect::<Vec<_>>().join(", "),
         subscription = settings.subscription_name(),
         bus = settings.routed_targets().map(|(_, target)| &*target.event_bus_name).collect::<Vec<_>>().join(", "),
         admin = %admin_address,
         "starting"
     );
 
-    let context = Arc::new(source_context(&settings, access, descriptors));
-    let deadline = Duration::from_millis(settings.shutdown_timeout_ms);
-    let tasks = Tasks::default();
-    start(settings.into(), router, &context, targets, &tasks);
-    let budgets = context.budgets.clone();
-    tokio::spawn(
-        Admin { observer: context.observer.clone(), budgets, draining: tasks.draining.clone() }.serve(listener),
-    );
-
-    stop.await;
-    info!(within = ?deadline, "stopping");
-    if !tasks.drain(deadline).await {
-        let why = "messages were still unsettled after shutdownTimeoutMs. The broker will redeliver those not acked";
-        return Err(Error::Failed(why.into()));
-    }
-    info!("stopped");
-    Ok(())
-}
-
-/// Each stage ends when the one before it has let go of its channel.
-fn start(
-    settings: Arc<Settings>,
-    router: Router,
-    context: &Arc<Context>,
-    targets: Vec<Arc<dyn Target>>,
-    tasks: &Tasks,
-) {
-    let Context { client, observer, .. } = &**context;
     // All are counted as starting before any can be ready.
-    let inputs: Vec<_> = Input::all_of(&settings).map(|input| (observer.starting(input.to_string()), input)).collect();
+    let with_status = |input: Input| (observer.starting(Dependency::Broker, input.to_string()), input);
+    let inputs: Vec<_> = Input::all_of(settings).map(with_status).collect();
 
     let (rejects, rejected) = Rejects::channel();
     let dead_letters = DeadLetters { client: client.clone(), settings: settings.clone(), observer: observer.clone() };
     tasks.spawn(dead_letters.run(rejected, tasks.clone()));
 
-    let pipeline = start_pipeline(&settings, router, context, targets, Patience::Endless, rejects, tasks);
-    let follower = Inputs { context: context.clone(), settings, tasks: tasks.clone() };
+    let pipeline = start_pipeline(settings, router, context, targets, Patience::Endless, rejects, tasks);
+    let follower = Inputs { context: context.clone(), settings: settings.clone(), tasks: tasks.clone() };
     for (status, input) in inputs {
         let (pipeline, spawner) = (pipeline.clone(), tasks.clone());
         let found = move |source| {
@@ -82,4 +111,6 @@ fn start(
         };
         tasks.spawn(follower.clone().follow(input, status, found));
     }
+    let admin = Admin { observer: observer.clone(), budgets: budgets.clone(), draining: tasks.draining.clone() };
+    Ok(tokio::spawn(admin.serve(listener, ended)))
 }

@@ -8,7 +8,7 @@ use tracing::info;
 
 use crate::{
     app::Error,
-    settings::{Layers, Loaded, Purpose},
+    settings::{Fault, Layers, Loaded, Purpose},
 };
 
 #[derive(Args)]
@@ -78,6 +78,18 @@ pub struct Flags {
 
 impl Flags {
     pub fn load(self, purpose: Purpose) -> Result<Loaded, Error> {
+        let loaded = self.layers()?.load(purpose).map_err(invalid)?;
+        if !loaded.unused_keys.is_empty() {
+            info!(keys = loaded.unused_keys.join(", "), "settings of the Java runtime are unused");
+        }
+        Ok(loaded)
+    }
+
+    pub fn admin_address(self) -> Result<String, Error> {
+        self.layers()?.admin_address().map_err(invalid)
+    }
+
+    fn layers(self) -> Result<Layers, Error> {
         // Neither clap's error nor serde's for a wrong type would do: they quote the value, which may hold a secret.
         let configs = self.sink_config.map(|text| match serde_json::from_str(&text) {
             Ok(Value::Object(configs)) => Ok(configs),
@@ -112,13 +124,10 @@ impl Flags {
         let environment = std::env::vars_os();
         let environment = environment.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
 
-        let layers = Layers { file: self.sink_config_file, environment: environment.collect(), flags };
-        let loaded = layers.load(purpose).map_err(|faults| {
-            Error::Usage(faults.iter().fold("invalid settings".into(), |text, fault| format!("{text}\n  {fault}")))
-        })?;
-        if !loaded.unused_keys.is_empty() {
-            info!(keys = loaded.unused_keys.join(", "), "settings of the Java runtime are unused");
-        }
-        Ok(loaded)
+        Ok(Layers { file: self.sink_config_file, environment: environment.collect(), flags })
     }
+}
+
+fn invalid(faults: Vec<Fault>) -> Error {
+    Error::Usage(faults.iter().fold("invalid settings".into(), |text, fault| format!("{text}\n  {fault}")))
 }

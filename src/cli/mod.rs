@@ -10,7 +10,7 @@ use clap::{Parser, Subcommand};
 use self::flags::Flags;
 use crate::{
     app::{self, Error},
-    observe::start_logging,
+    observe::{LogFormat, start_logging},
     panics::exit_on_panic,
     settings::Purpose::{Read, Send},
 };
@@ -23,6 +23,9 @@ use crate::{
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How log lines are written
+    #[arg(long, global = true, env = "SINK_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -71,6 +74,22 @@ enum Command {
     /// See and resend dead letters
     #[command(subcommand)]
     DeadLetters(DeadLetters),
+    /// Follow the own events of the sink that runs on this host: readably on a terminal, else as JSON lines
+    Events {
+        /// Such as 'Sink*,MessageFailed'
+        #[arg(default_value = "*")]
+        types: String,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Exit with 0 if the sink on this host answers, else with 1
+    Health {
+        /// Also if it is ready, and say why not
+        #[arg(long)]
+        ready: bool,
+        #[command(flatten)]
+        flags: Flags,
+    },
 }
 
 #[derive(Subcommand)]
@@ -93,6 +112,8 @@ impl Command {
             Self::Run(flags) => app::run(flags.load(Send)?).await,
             Self::Check { offline, flags } => app::check(flags.load(Send)?, offline).await,
             Self::Preview { file, flags } => app::preview(flags.load(Read)?, file.as_deref()).await,
+            Self::Events { types, flags } => app::ask::events(&flags.admin_address()?, &types).await,
+            Self::Health { ready, flags } => app::ask::health(&flags.admin_address()?, ready).await,
             Self::TestPattern { pattern, event } => app::test_pattern(&pattern, &event),
             Self::Replay { from, to, route, flags } => {
                 app::replay(flags.load(Send)?, time::range(from, to)?, route.as_deref()).await
@@ -106,14 +127,17 @@ impl Command {
 }
 
 pub async fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let Cli { command, log_format } = Cli::parse();
     exit_on_panic();
-    start_logging();
+    start_logging(log_format);
     match command.execute().await {
         Ok(()) => ExitCode::SUCCESS,
         Err(quiet @ (Error::NoReader | Error::Negative)) => quiet.exit_code(),
         Err(error) => {
-            eprintln!("error: {error}");
+            match log_format {
+                LogFormat::Text => eprintln!("error: {error}"),
+                LogFormat::Json => tracing::error!("{error}"),
+            }
             error.exit_code()
         }
     }

@@ -14,8 +14,8 @@ pub use self::source::Restored;
 use crate::{
     backoff::Backoff,
     failure::Code,
-    observe::{Observer, Occurrence},
-    pulsar::{self, Client, Producer},
+    observe::{Dependency, Observer, Occurrence},
+    pulsar::{Client, Publisher},
     receipt::Rejected,
     settings::{OnRejected, Settings},
     tasks::Tasks,
@@ -38,7 +38,7 @@ impl DeadLetters {
         let mut writers = HashMap::new();
         while let Some(letter) = rejected.recv().await {
             if self.settings.on_rejected == OnRejected::Hold {
-                self.observer.note(Occurrence::Held { receipt: &letter.receipt, failure: &letter.failure });
+                self.observer.note(Occurrence::Held(&letter.receipt, &letter.failure));
                 continue;
             }
             let topic = self.settings.dead_letter_topic_of(&letter.receipt.message().envelope.partition.topic);
@@ -52,8 +52,9 @@ impl DeadLetters {
     }
 
     async fn write(self, topic: Topic, mut letters: mpsc::UnboundedReceiver<Rejected>) {
-        let mut status = self.observer.status(format!("dead-letter topic {topic}"));
-        let (mut producer, mut backoff) = (None, Backoff::default());
+        let mut status = self.observer.status(Dependency::Broker, format!("dead-letter topic {topic}"));
+        let mut publisher = Publisher::new(self.client.clone(), topic.clone(), Some(RETAINING_SUBSCRIPTION));
+        let (subscription, mut backoff) = (self.settings.subscription_name(), Backoff::default());
         let (mut refused, mut retry_at) = (Vec::new(), Instant::now());
         loop {
             let mut round = Vec::new();
@@ -64,12 +65,15 @@ impl DeadLetters {
             }
             let was_clear = refused.is_empty();
             // While the topic cannot be opened, new letters wait for the next attempt with the rest.
-            if !was_clear && producer.is_none() {
+            if !was_clear && !publisher.is_open() {
                 refused.append(&mut round);
                 continue;
             }
 
-            let outcomes = self.publish(&mut producer, &topic, &round).await;
+            let compose = |Rejected { receipt, failure }: &Rejected| {
+                format::compose(receipt.message(), &receipt.leg, failure, &subscription)
+            };
+            let outcomes = publisher.publish(round.iter().map(compose).collect()).await;
             for (letter, outcome) in round.into_iter().zip(outcomes) {
                 if let Err(error) = outcome {
                     status.block(&error.or_refusal(Code::DeadLetterRefused));
@@ -87,25 +91,5 @@ impl DeadLetters {
                 retry_at = Instant::now() + backoff.next_wait();
             }
         }
-    }
-
-    async fn publish(
-        &self,
-        kept: &mut Option<Producer>,
-        topic: &Topic,
-        letters: &[Rejected],
-    ) -> Vec<Result<(), pulsar::Error>> {
-        let producer = match kept.take().filter(Producer::is_attached) {
-            Some(producer) => producer,
-            None => match Producer::new(&self.client, topic, RETAINING_SUBSCRIPTION).await {
-                Ok(producer) => producer,
-                Err(error) => return vec![Err(error); letters.len()],
-            },
-        };
-        let subscription = self.settings.subscription_name();
-        let compose = |Rejected { receipt, failure }: &Rejected| {
-            format::compose(receipt.message(), &receipt.leg, failure, &subscription)
-        };
-        kept.insert(producer).publish(letters.iter().map(compose).collect()).await
     }
 }

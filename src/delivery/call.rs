@@ -1,14 +1,14 @@
 //! One call, and the settling of what it delivered.
 
-use std::{mem, sync::Arc};
+use std::{iter::repeat_n, mem, sync::Arc};
 
 use tokio::time::Instant;
 
-use super::{Job, watch::Span};
+use super::{Job, job::Origin, watch::Span};
 use crate::{
     failure::{Code, Failure},
-    observe::{Observer, Occurrence},
-    target::Target,
+    observe::{Dependency, Observer, Occurrence},
+    target::{Results, Target},
     turn::Lane,
 };
 
@@ -17,7 +17,7 @@ pub struct Call {
     pub events: usize,
     /// Once each.
     pub lanes: Vec<Lane>,
-    pub published: Span,
+    pub published: Option<Span>,
 }
 
 pub struct Answer {
@@ -29,25 +29,47 @@ pub struct Answer {
 }
 
 impl Call {
-    pub async fn make(self, target: Arc<dyn Target>, jobs: Vec<Job>, observer: Option<Arc<Observer>>) -> Answer {
-        let events: Vec<_> = jobs.iter().map(|job| &job.event).collect();
-        let answer = target.put(&events).await.and_then(|outcomes| match outcomes.len() == events.len() {
-            true => Ok(outcomes),
+    pub async fn make(
+        self,
+        target: Arc<dyn Target>,
+        callee: Dependency,
+        mut jobs: Vec<Job>,
+        observer: Arc<Observer>,
+    ) -> Answer {
+        observer.audience.room().await;
+        jobs.iter_mut().for_each(|job| job.attempts += 1);
+        let (events, attempts): (Vec<_>, Vec<_>) =
+            (jobs.iter().map(|job| &job.event).collect(), jobs.iter().filter_map(Job::attempt).collect());
+        observer.note(Occurrence::Calling(&callee, &attempts));
+        let start = Instant::now();
+        let answer = target.put(&events).await.and_then(|results| match results.outcomes.len() == events.len() {
+            true => Ok(results),
             false => Err(Code::BusError.because("the answer does not have one result for each entry")),
         });
         let whole_call = answer.is_err();
-        let outcomes = answer.unwrap_or_else(|failure| vec![Err(failure); self.events]);
+        let Results { outcomes, request_id } =
+            answer.unwrap_or_else(|failure| repeat_n(Err(failure), self.events).collect());
+        let (duration, request_id) = (start.elapsed(), request_id.as_deref());
+        observer.note(Occurrence::Answered {
+            by: &callee,
+            attempts: &attempts,
+            outcomes: &outcomes,
+            duration,
+            request_id,
+        });
 
         let (mut failed, mut trial_passed) = (Vec::new(), false);
         for (mut job, outcome) in jobs.into_iter().zip(outcomes) {
             trial_passed |= mem::take(&mut job.is_trial) && outcome.is_ok();
             match outcome {
-                Ok(answer) if let Some(sequel) = job.sequel.take() => sequel(job.receipt, answer).await,
-                Ok(_) => job.receipt.settle(),
+                Ok(answer) => match job.origin {
+                    Origin::Message(receipt, Some(sequel)) => sequel(receipt, answer).await,
+                    Origin::Message(receipt, None) => receipt.settle(),
+                    Origin::Daemon { .. } => {}
+                },
                 Err(failure) => failed.push((job, failure)),
             }
         }
-        observer.inspect(|observer| observer.note(Occurrence::Delivered { events: self.events - failed.len() }));
         Answer { call: self, failed, whole_call, trial_passed }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Delivery, Job, Patience, Policy, call::Answer};
+use super::{Delivery, Job, Patience, Policy, call::Answer, job::Origin};
 use crate::{
     backoff::jitter,
     failure::{Class, Code, Failure},
@@ -38,7 +38,10 @@ impl Delivery {
             if split.is_some() {
                 to_split.push(job);
             } else if let Err((job, failure)) = self.try_again(job, failure) {
-                self.rejects.reject(job.receipt, failure);
+                match job.origin {
+                    Origin::Message(receipt, _) => self.rejects.reject(receipt, failure),
+                    Origin::Daemon { .. } => self.observer.note(Occurrence::OwnEventLost(&failure)),
+                }
                 continue;
             }
             call.lanes.retain(|&other| Some(other) != lane);
@@ -72,7 +75,7 @@ impl Delivery {
         let wait = match failure.code.class() {
             Class::Throttled => jitter(THROTTLED_WAIT),
             Class::Blocked if patience == Patience::Endless => {
-                self.observer.note(Occurrence::Resending(&failure));
+                self.observer.note(Occurrence::Resending(&self.policy.dependency, job.attempt(), &failure));
                 self.held.hold(job, &failure);
                 return Ok(());
             }
@@ -87,12 +90,13 @@ impl Delivery {
             // The round is waited out here, because the broker would redeliver the whole producer batch.
             Class::Transient => {
                 (job.retries, job.rounds_spent) = (0, job.rounds_spent + 1);
-                let receipt = &job.receipt;
-                self.observer.note(Occurrence::RetriesSpent { receipt, failure: &failure, pause: round_pause });
+                if let Some(receipt) = job.receipt() {
+                    self.observer.note(Occurrence::RetriesSpent { receipt, failure: &failure, pause: round_pause });
+                }
                 round_pause
             }
         };
-        self.observer.note(Occurrence::Resending(&failure));
+        self.observer.note(Occurrence::Resending(&self.policy.dependency, job.attempt(), &failure));
         self.retries.insert(job, wait);
         Ok(())
     }

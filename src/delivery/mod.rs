@@ -35,7 +35,7 @@ pub use self::{
 use crate::{
     budget::Budgets,
     observe::{Observer, Status},
-    receipt::Rejects,
+    receipt::{Receipt, Rejects},
     target::Target,
     turn::Lane,
 };
@@ -75,7 +75,7 @@ impl Delivery {
             set_apart: VecDeque::new(),
             calls: JoinSet::new(),
             retries: DelayQueue::new(),
-            held: Held::new(observer.status(format!("events for {}", policy.service))),
+            held: Held::new(observer.status(policy.dependency.clone(), format!("events for {}", policy.service))),
             pace: Pace::new(policy.calls.max_calls_per_second, Instant::now()),
             unconfirmed: Arc::default(),
             policy,
@@ -181,16 +181,18 @@ impl Delivery {
     fn start_call(&mut self, mut jobs: Vec<Job>, now: Instant) {
         let mut lanes: Vec<_> = jobs.iter().filter_map(Job::lane).collect();
         lanes.dedup();
-        jobs.retain(|job| !job.receipt.has_lost_its_turn());
-        let Some(published) = Span::of(jobs.iter().map(|job| job.receipt.message().envelope.publish_time)) else {
+        jobs.retain(|job| !job.receipt().is_some_and(Receipt::has_lost_its_turn));
+        if jobs.is_empty() {
             // Those that are held have lost their turn too, and would otherwise learn it one a second.
             self.release_held();
             return self.advance(lanes);
-        };
+        }
+        let published =
+            Span::of(jobs.iter().filter_map(Job::receipt).map(|receipt| receipt.message().envelope.publish_time));
         self.pace.started(now);
         self.unconfirmed.record(published);
         let call = Call { started: now, events: jobs.len(), lanes, published };
-        self.calls.spawn(call.make(self.target.clone(), jobs, self.policy.kind.map(|_| self.observer.clone())));
+        self.calls.spawn(call.make(self.target.clone(), self.policy.dependency.clone(), jobs, self.observer.clone()));
     }
 }
 

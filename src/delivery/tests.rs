@@ -13,11 +13,11 @@ use crate::{
     budget::Budget,
     event::{Event, Leg},
     failure::{Code, Failure},
-    observe::Identity,
+    observe::Dependency,
     receipt::Receipt,
     settings::Settings,
     source::{FileSource, Source},
-    target::{Outcome, Reply},
+    target::{Reply, Results},
     topic::Partition,
     turn::Turns,
 };
@@ -46,17 +46,13 @@ struct Scripted {
 }
 
 impl Target for Scripted {
-    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Vec<Outcome>> {
+    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Results> {
         self.answer(events).boxed()
-    }
-
-    fn find_credentials(&self) -> Reply<'_, ()> {
-        self.probe()
     }
 }
 
 impl Scripted {
-    async fn answer(&self, events: &[&Event]) -> Result<Vec<Outcome>, Failure> {
+    async fn answer(&self, events: &[&Event]) -> Result<Results, Failure> {
         let events: Vec<usize> = events.iter().map(|event| event.detail.parse().unwrap()).collect();
         let verdict = self.judge.lock()(self.start.elapsed(), &events);
         let accepted = events.iter().zip(verdict.iter().flatten()).filter(|(_, code)| code.is_none());
@@ -95,9 +91,9 @@ impl Scripted {
     async fn deliver(&self, settings: Value, count: usize, keys: usize, budget: usize) -> Vec<usize> {
         let settings: Settings = serde_json::from_value(settings).unwrap();
         let budgets = Budgets { events: Budget::new(budget), ..Budgets::new(usize::MAX, false) };
-        let observer = Arc::new(Observer::new(&Identity::default()));
+        let observer = Arc::new(Observer::new(&settings));
         let ((queue, pending), (rejects, mut rejected)) = (mpsc::channel(1000), Rejects::channel());
-        let (turns, bus) = (Turns::new(settings.order(), 1000), observer.status("bus".into()));
+        let (turns, bus) = (Turns::new(settings.order(), 1000), observer.status(Dependency::Broker, "bus".into()));
         let policy = Policy::new(settings.destinations().next().unwrap(), &settings, Patience::Endless);
         let delivery = Delivery::new(Arc::new(self.clone()), policy, budgets.clone(), rejects, observer);
 
@@ -109,7 +105,7 @@ impl Scripted {
                 let event = Event { detail: number.to_string(), detail_type: key.as_str().into(), ..Event::default() };
                 received.message.content.key = Some(key);
                 let (turn, memory) = (turns.take(&received.message).await, budgets.events.charge(EVENT_BYTES).await);
-                let receipt = Receipt::new(received.message, received.handle, turn).fork(Leg::default(), memory);
+                let receipt = Receipt::new(received.message, received.handle, turn, None).fork(Leg::default(), memory);
                 queue.send(Job::new(event, EVENT_BYTES, receipt, None)).await.ok().unwrap();
             }
             sleep(Duration::from_millis(DRAIN_AT as u64)).await;

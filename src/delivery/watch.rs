@@ -33,9 +33,9 @@ impl Span {
 pub struct Unconfirmed(Mutex<Option<Span>>);
 
 impl Unconfirmed {
-    pub fn record(&self, span: Span) {
+    pub fn record(&self, span: Option<Span>) {
         let mut all = self.0.lock();
-        *all = Some(all.map_or(span, |all| all.join(span)));
+        *all = all.iter().copied().chain(span).reduce(Span::join);
     }
 
     fn take(&self) -> Option<Span> {
@@ -61,8 +61,8 @@ pub async fn watch_bus(
     loop {
         let (was_open, sent_before) = (*open.borrow(), unconfirmed.take());
         let probe = target.probe().await;
-        if let (Err(_), Some(span), true) = (&probe, sent_before, was_open) {
-            unconfirmed.record(span);
+        if probe.is_err() && was_open {
+            unconfirmed.record(sent_before);
         }
         let obstacle = match probe {
             Ok(()) => None,

@@ -10,17 +10,24 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Observer, Occurrence};
+use super::{Dependency, Observer, Occurrence};
 use crate::{
     backoff::Backoff,
     failure::{Code, Failure},
 };
 
 pub struct Health {
-    /// A line for the operator, by the id of the `Status` that wrote it.
-    obstacles: Mutex<BTreeMap<u64, String>>,
+    /// By the id of the `Status` that wrote each.
+    obstacles: Mutex<BTreeMap<u64, Obstacle>>,
     next_id: AtomicU64,
     first_ready: Once,
+}
+
+struct Obstacle {
+    /// For the operator.
+    line: String,
+    /// `None` while it is only starting.
+    block: Option<(Dependency, Code)>,
 }
 
 impl Default for Health {
@@ -29,43 +36,72 @@ impl Default for Health {
     }
 }
 
-/// The state of one service that the sink depends on. It stops counting when it is dropped.
+impl Health {
+    pub fn past_its_start() -> Self {
+        let health = Self::default();
+        health.first_ready.call_once(|| {});
+        health
+    }
+
+    pub fn blocks(&self) -> Vec<(Dependency, Code)> {
+        self.obstacles.lock().values().filter_map(|obstacle| obstacle.block.clone()).collect()
+    }
+}
+
+/// The state of one part of a dependency. It stops counting when it is dropped.
 pub struct Status {
     observer: Arc<Observer>,
     id: u64,
-    service: String,
+    dependency: Dependency,
+    part: String,
     blocked_by: Option<Code>,
+    /// Its share of the metric.
+    backlog: i64,
 }
 
 impl Observer {
-    /// The status of a service that is taken to work until it fails.
-    pub fn status(self: &Arc<Self>, service: String) -> Status {
+    /// The status of a part that is taken to work until it fails.
+    pub fn status(self: &Arc<Self>, dependency: Dependency, part: String) -> Status {
         let id = self.health.next_id.fetch_add(1, Ordering::Relaxed);
-        Status { observer: self.clone(), id, service, blocked_by: None }
+        Status { observer: self.clone(), id, dependency, part, blocked_by: None, backlog: 0 }
     }
 
-    /// The status of a service that must work once before the sink is ready.
-    pub fn starting(self: &Arc<Self>, service: String) -> Status {
-        let status = self.status(service);
-        status.obstruct("starting");
+    /// The status of a part that must work once before the sink is ready.
+    pub fn starting(self: &Arc<Self>, dependency: Dependency, part: String) -> Status {
+        let status = self.status(dependency, part);
+        status.obstruct(Some(("starting", None)));
         status
     }
 
     /// Why the sink is not ready.
     pub fn obstacles(&self) -> Vec<String> {
-        self.health.obstacles.lock().values().cloned().collect()
+        self.health.obstacles.lock().values().map(|obstacle| obstacle.line.clone()).collect()
     }
 }
 
 impl Status {
-    fn obstruct(&self, why: &str) {
-        self.observer.health.obstacles.lock().insert(self.id, format!("{}: {why}", self.service));
+    /// Sets or removes its obstacle. Tells whether no other part of its dependency is blocked.
+    fn obstruct(&self, why: Option<(&str, Option<Code>)>) -> bool {
+        let mut obstacles = self.observer.health.obstacles.lock();
+        obstacles.remove(&self.id);
+        let is_alone = obstacles.values().flat_map(|other| &other.block).all(|(other, _)| *other != self.dependency);
+        if let Some((why, code)) = why {
+            let block = code.map(|code| (self.dependency.clone(), code));
+            obstacles.insert(self.id, Obstacle { line: format!("{}: {why}", self.part), block });
+        }
+        is_alone
     }
 
     pub fn block(&mut self, failure: &Failure) {
-        if self.blocked_by.replace(failure.code) != Some(failure.code) {
-            self.obstruct(&failure.with_hint());
-            self.observer.note(Occurrence::Blocked { service: &self.service, failure });
+        let before = self.blocked_by.replace(failure.code);
+        if before != Some(failure.code) {
+            let is_alone = self.obstruct(Some((&failure.with_hint(), Some(failure.code)))) && before.is_none();
+            self.observer.note(Occurrence::Blocked {
+                dependency: &self.dependency,
+                part: &self.part,
+                failure,
+                is_alone,
+            });
         }
     }
 
@@ -74,14 +110,17 @@ impl Status {
     }
 
     pub fn clear(&mut self) {
+        let is_alone = self.obstruct(None);
         if self.blocked_by.take().is_some() {
-            self.observer.note(Occurrence::Recovered { service: &self.service });
+            self.observer.note(Occurrence::Recovered { dependency: &self.dependency, part: &self.part, is_alone });
         }
-        let mut obstacles = self.observer.health.obstacles.lock();
-        if obstacles.remove(&self.id).is_some() && obstacles.is_empty() {
-            drop(obstacles);
+        if self.observer.health.obstacles.lock().is_empty() {
             self.observer.health.first_ready.call_once(|| self.observer.note(Occurrence::Ready));
         }
+    }
+
+    pub fn report_backlog(&mut self, entries: u64) {
+        self.observer.metrics.backlog.inc_by(entries as i64 - std::mem::replace(&mut self.backlog, entries as i64));
     }
 
     /// Tries until it works, and is blocked meanwhile. The caller clears the status.
@@ -102,6 +141,7 @@ impl Status {
 
 impl Drop for Status {
     fn drop(&mut self) {
-        self.observer.health.obstacles.lock().remove(&self.id);
+        self.obstruct(None);
+        self.report_backlog(0);
     }
 }

@@ -1,67 +1,88 @@
-//! Where log lines go, and how many of a kind may.
+//! The log line of each occurrence, and where it goes.
 
-use std::{
-    collections::HashMap,
-    io::{self, IsTerminal},
-    time::Duration,
-};
+use std::io::{self, IsTerminal};
 
-use parking_lot::Mutex;
-use tokio::time::Instant;
-use tracing::level_filters::LevelFilter;
+use tracing::{error, info, level_filters::LevelFilter, warn};
 use tracing_subscriber::{EnvFilter, filter::Targets, fmt, prelude::*};
 
-use crate::failure::Code;
+use super::{Occurrence, limiter::Limiter};
+use crate::{failure::Class, message::rfc3339};
 
-pub fn start_logging() {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn start_logging(format: LogFormat) {
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false);
     tracing_subscriber::registry()
+        .with(match format {
+            LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+            LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        })
         .with(EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy())
         // The libraries' own lines can hold keys and payloads.
         .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), LevelFilter::TRACE))
-        .with(fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).with_target(false))
         .init();
 }
 
-const LINES_PER_WINDOW: u64 = 3;
-const WINDOW: Duration = Duration::from_secs(30);
-
-type Kind = (&'static str, Option<Code>);
-
-/// Keeps an outage from flooding the log.
-#[derive(Default)]
-pub struct Limiter(Mutex<HashMap<Kind, Window>>);
-
-struct Window {
-    start: Instant,
-    lines: u64,
-}
-
-impl Limiter {
-    /// If the line may be written, the number like it that were left out since the last.
-    pub fn admit(&self, message: &'static str, code: Option<Code>) -> Option<u64> {
-        let now = Instant::now();
-        let mut windows = self.0.lock();
-        let window = windows.entry((message, code)).or_insert(Window { start: now, lines: 0 });
-        let mut unlogged = 0;
-        if now - window.start >= WINDOW {
-            unlogged = window.lines.saturating_sub(LINES_PER_WINDOW);
-            *window = Window { start: now, lines: 0 };
-        }
-        window.lines += 1;
-        (window.lines <= LINES_PER_WINDOW).then_some(unlogged)
+pub fn write(occurrence: Occurrence<'_>, limiter: &Limiter) {
+    /// Warns of a failure, with its code and hint, unless there have been too many such lines of late.
+    macro_rules! warn_of {
+        ($failure:expr, $message:literal $(, $($fields:tt)+)?) => {
+            if let Some(unlogged) = limiter.admit($message, Some($failure.code)) {
+                let (code, reason, hint) = ($failure.code.name(), &*$failure.reason, $failure.code.hint());
+                warn!($($($fields)+,)? code, reason, hint, unlogged = (unlogged > 0).then_some(unlogged), $message);
+            }
+        };
     }
-}
+    /// The same, with the message that failed and its leg.
+    macro_rules! warn_of_message {
+        ($failure:expr, $failed:expr, $message:literal $(, $($fields:tt)+)?) => {
+            warn_of!(
+                $failure,
+                $message,
+                topic = &**$failed.message().envelope.partition.name.name(),
+                message_id = %$failed.message().id(),
+                route = $failed.leg.route.as_deref(),
+                target = $failed.leg.target.as_deref()
+                $(, $($fields)+)?
+            )
+        };
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_flood_is_cut_short_and_counted() {
-        let limiter = Limiter::default();
-        assert_eq!((0..10).filter_map(|_| limiter.admit("flood", None)).count(), 3);
-        assert_eq!(limiter.admit("flood", Some(Code::Throttled)), Some(0));
-        tokio::time::advance(WINDOW).await;
-        assert_eq!(limiter.admit("flood", None), Some(7));
+    match occurrence {
+        Occurrence::Ready => info!("ready"),
+        Occurrence::Stopping { within } => info!(?within, "stopping"),
+        Occurrence::Stopped => info!("stopped"),
+        // What is blocked is logged once, as that.
+        Occurrence::Resending(to, _, failure) if failure.code.class() != Class::Blocked => {
+            warn_of!(failure, "an event will be sent again", target = &*super::metrics::label(to));
+        }
+        Occurrence::RetriesSpent { receipt, failure, pause } => {
+            warn_of_message!(failure, receipt, "an event has spent its retries, and will start another round", after = ?pause);
+        }
+        Occurrence::DeadLettered { receipt, failure, topic } => {
+            warn_of_message!(failure, receipt, "a message became a dead letter", kept_in = &**topic.name());
+        }
+        Occurrence::Held(receipt, failure) => warn_of_message!(failure, receipt, "a rejected message is left unacked"),
+        Occurrence::NotSent(receipt, failure) => warn_of_message!(failure, receipt, "a message was not sent"),
+        Occurrence::BusUnchecked(failure) => warn!(
+            reason = &*failure.reason,
+            hint = "Allow events:DescribeEventBus on the bus.",
+            "cannot tell whether the bus exists, and EventBridge drops events for a missing bus without an error"
+        ),
+        Occurrence::BusVanished { first, last } => error!(
+            replay = format!("replay --from {} --to {}", rfc3339(first), rfc3339(last + 1)),
+            hint = "Create the bus again, and run this command with the sink's settings.",
+            "the bus has vanished, and EventBridge may have dropped the events that were sent since it was last seen"
+        ),
+        Occurrence::Blocked { part, failure, .. } => warn_of!(failure, "blocked", service = part),
+        Occurrence::Recovered { part, .. } if limiter.admit("recovered", None).is_some() => {
+            info!(service = part, "recovered");
+        }
+        Occurrence::OwnEventLost(failure) => warn_of!(failure, "one of the daemon's own events is lost"),
+        _ => {}
     }
 }

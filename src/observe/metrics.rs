@@ -1,69 +1,204 @@
-//! The metrics, under the prefix that Pulsar's Java runtime uses for sinks.
+//! The metrics, under the prefix and with the names that Pulsar's Java runtime uses for sinks. Every label's values
+//! come from the settings or the table of failures.
 
+use std::{collections::HashMap, sync::Arc};
+
+use chrono::Utc;
 use prometheus_client::{
     encoding::text,
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
 
-use crate::failure::Code;
+use super::{Dependency, Occurrence};
+use crate::{
+    failure::{Class, Code},
+    replica,
+    settings::Settings,
+};
 
-#[derive(Default)]
-pub struct Identity<'a> {
-    pub tenant: &'a str,
-    pub namespace: &'a str,
-    pub name: &'a str,
-}
+const SECONDS: [f64; 14] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 300.0, 1800.0, 7200.0, 86_400.0];
+const EVENTS: [f64; 7] = [1.0, 2.0, 5.0, 10.0, 16.0, 50.0, 100.0];
+
+type ByCode = [(&'static str, &'static str); 1];
+type Labels<const N: usize> = [(&'static str, String); N];
 
 #[derive(Default)]
 pub struct Metrics {
     registry: Registry,
-    pub(super) received: Counter,
-    pub(super) filtered: Counter,
-    pub(super) dropped: Counter,
-    pub(super) written: Counter,
-    pub(super) resends: ByCode,
-    pub(super) dead_letters: ByCode,
-    pub(super) held: ByCode,
+    received: Counter,
+    filtered: Counter,
+    dropped: Counter,
+    sink_exceptions: Counter,
+    system_exceptions: Counter,
+    last_invocation: Gauge,
+    destinations: HashMap<Dependency, Meters>,
+    resends: Family<Labels<2>, Counter>,
+    dead_letters: Family<ByCode, Counter>,
+    held: Family<ByCode, Counter>,
+    own_events_lost: Counter,
+    pub(super) backlog: Gauge,
+    blocked: Family<Labels<2>, Gauge>,
+    ready: Gauge,
     buffered: Gauge,
 }
 
-#[derive(Default)]
-pub(super) struct ByCode(Family<[(&'static str, &'static str); 1], Counter>);
+/// Those of one destination.
+struct Meters {
+    call_seconds: Histogram,
+    /// Only a bus has them: the events that it accepted, their ages, and the events in each call.
+    of_bus: Option<(Counter, Histogram, Histogram)>,
+}
 
-impl ByCode {
-    pub fn count(&self, code: Code) {
-        self.0.get_or_create(&[("code", code.name())]).inc();
+pub fn label(dependency: &Dependency) -> Arc<str> {
+    match dependency {
+        Dependency::Broker => "".into(),
+        Dependency::Target(name) => name.clone(),
+        Dependency::Enrichment(route) => format!("enrich:{route}").into(),
     }
 }
 
+fn labels(dependency: &Dependency, code: Code) -> Labels<2> {
+    [("target", label(dependency).to_string()), ("code", code.name().into())]
+}
+
 impl Metrics {
-    pub fn new(identity: &Identity) -> Self {
-        let labels = [("tenant", identity.tenant), ("namespace", identity.namespace), ("name", identity.name)];
+    pub fn new(settings: &Settings) -> Self {
+        let Settings { tenant, namespace, name, .. } = settings;
+        let fqfn = format!("{tenant}/{namespace}/{name}");
+        let common = [
+            ("tenant", tenant),
+            ("namespace", namespace),
+            ("name", name),
+            ("fqfn", &fqfn),
+            ("instance_id", &replica()),
+        ];
         // The encoder writes label values as they are.
         let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        let labels = labels.into_iter().map(|(label, value)| (label.into(), escape(value).into()));
-        let mut registry = Registry::with_prefix_and_labels("pulsar_sink", labels);
+        let common = common.into_iter().map(|(label, value)| (label.into(), escape(value).into()));
+        let (mut registry, mut all) = (Registry::with_prefix_and_labels("pulsar_sink", common), Self::default());
 
-        let metrics = Self::default();
-        registry.register("received", "Messages taken from Pulsar", metrics.received.clone());
-        registry.register("filtered", "Messages that matched no route", metrics.filtered.clone());
-        registry.register("dropped", "Events that an enrichment dropped", metrics.dropped.clone());
-        registry.register("written", "Events that the bus accepted", metrics.written.clone());
-        registry.register("resends", "Events that failed and were queued again", metrics.resends.0.clone());
-        registry.register("dead_letters", "Dead letters that the broker confirmed", metrics.dead_letters.0.clone());
-        registry.register("held", "Rejected messages that were left unacked", metrics.held.0.clone());
-        registry.register("buffered_bytes", "Bytes received and not yet settled", metrics.buffered.clone());
-        Self { registry, ..metrics }
+        for (name, help, counter) in [
+            ("received", "Messages taken from Pulsar", &all.received),
+            ("filtered", "Messages that matched no route", &all.filtered),
+            ("dropped", "Events that an enrichment dropped", &all.dropped),
+            ("sink_exceptions", "Events that failed, once for each attempt", &all.sink_exceptions),
+            ("system_exceptions", "Times that something became blocked", &all.system_exceptions),
+            ("own_events_lost", "The daemon's own events that found no room or were rejected", &all.own_events_lost),
+        ] {
+            registry.register(name, help, counter.clone());
+        }
+        let buffer_limit = Gauge::default();
+        buffer_limit.set(settings.max_buffered_bytes as i64);
+        for (name, help, gauge) in [
+            ("last_invocation", "When the last message was taken, in milliseconds since 1970", &all.last_invocation),
+            ("backlog_entries", "The subscription's unacked entries. Every replica reports all of them", &all.backlog),
+            ("ready", "1 if /readyz answers 200", &all.ready),
+            ("buffered_bytes", "Bytes received and not yet settled", &all.buffered),
+            ("buffer_limit_bytes", "maxBufferedBytes", &buffer_limit),
+        ] {
+            registry.register(name, help, gauge.clone());
+        }
+        registry.register("resends", "Events that failed and were queued again", all.resends.clone());
+        registry.register("dead_letters", "Dead letters that the broker confirmed", all.dead_letters.clone());
+        registry.register("held", "Rejected messages that were left unacked", all.held.clone());
+        registry.register("blocked", "Things that are blocked now", all.blocked.clone());
+        // Prometheus sees no increase in a series that starts at 1.
+        for code in Code::ALL.iter().filter(|code| code.class() == Class::Rejected) {
+            for family in [&all.dead_letters, &all.held] {
+                family.get_or_create_owned(&[("code", code.name())]);
+            }
+        }
+        all.add_destinations(settings, &mut registry);
+        Self { registry, ..all }
+    }
+
+    fn add_destinations(&mut self, settings: &Settings, registry: &mut Registry) {
+        let histograms = |new: fn() -> Histogram| Family::<Labels<1>, Histogram>::new_with_constructor(new);
+        let (call_seconds, ages) = (histograms(|| Histogram::new(SECONDS)), histograms(|| Histogram::new(SECONDS)));
+        let (written, call_events) = (Family::<Labels<1>, Counter>::default(), histograms(|| Histogram::new(EVENTS)));
+        for dependency in settings.destinations().map(Dependency::from) {
+            let target = &[("target", label(&dependency).to_string())];
+            let of_bus = matches!(dependency, Dependency::Target(_)).then(|| {
+                (
+                    written.get_or_create_owned(target),
+                    ages.get_or_create_owned(target),
+                    call_events.get_or_create_owned(target),
+                )
+            });
+            self.destinations
+                .insert(dependency, Meters { call_seconds: call_seconds.get_or_create_owned(target), of_bus });
+        }
+        registry.register("written", "Events that a bus accepted", written);
+        registry.register(
+            "delivery_age_seconds",
+            "The time from a message's publishing to its event's acceptance",
+            ages,
+        );
+        registry.register("call_events", "The events in each call to a bus", call_events);
+        registry.register("call_duration_seconds", "The time that each call took", call_seconds);
+    }
+
+    /// Nothing but its lost events is ever shown.
+    pub(super) fn aside(&self) -> Self {
+        Self { own_events_lost: self.own_events_lost.clone(), ..Self::default() }
+    }
+
+    pub(super) fn count(&self, occurrence: Occurrence<'_>) {
+        let counter = match occurrence {
+            Occurrence::Received(_) => {
+                self.last_invocation.set(Utc::now().timestamp_millis());
+                &self.received
+            }
+            Occurrence::Filtered => &self.filtered,
+            Occurrence::Dropped => &self.dropped,
+            Occurrence::Blocked { .. } => &self.system_exceptions,
+            Occurrence::OwnEventLost(_) => &self.own_events_lost,
+            Occurrence::Resending(to, _, failure) => {
+                self.resends.get_or_create(&labels(to, failure.code)).inc();
+                &self.sink_exceptions
+            }
+            Occurrence::DeadLettered { failure, .. } => {
+                self.dead_letters.get_or_create(&[("code", failure.code.name())]).inc();
+                &self.sink_exceptions
+            }
+            Occurrence::Held(_, failure) => {
+                self.held.get_or_create(&[("code", failure.code.name())]).inc();
+                &self.sink_exceptions
+            }
+            Occurrence::Answered { by, attempts, outcomes, duration, .. }
+                if let Some(meters) = self.destinations.get(by) =>
+            {
+                meters.call_seconds.observe(duration.as_secs_f64());
+                let Some((written, ages, call_events)) = &meters.of_bus else { return };
+                call_events.observe(attempts.len() as f64);
+                let now = Utc::now().timestamp_millis() as u64;
+                for (attempt, _) in attempts.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_ok()) {
+                    written.inc();
+                    ages.observe(now.saturating_sub(attempt.receipt.message().envelope.publish_time) as f64 / 1e3);
+                }
+                return;
+            }
+            _ => return,
+        };
+        counter.inc();
     }
 
     pub fn received_and_written(&self) -> (u64, u64) {
-        (self.received.get(), self.written.get())
+        let written = self.destinations.values().flat_map(|meters| &meters.of_bus).map(|(written, ..)| written.get());
+        (self.received.get(), written.sum())
     }
 
     /// In the OpenMetrics text format.
-    pub fn render(&self, buffered_bytes: usize) -> String {
+    pub(super) fn render(&self, buffered_bytes: usize, is_ready: bool, blocks: Vec<(Dependency, Code)>) -> String {
+        static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock();
         self.buffered.set(buffered_bytes as i64);
+        self.ready.set(is_ready.into());
+        self.blocked.clear();
+        for (dependency, code) in blocks {
+            self.blocked.get_or_create(&labels(&dependency, code)).inc();
+        }
         let mut page = String::new();
         text::encode(&mut page, &self.registry).expect("a string takes any write");
         page

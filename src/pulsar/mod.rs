@@ -24,7 +24,7 @@ pub use self::{
     consumer::{Consumer, Fetched},
     credentials::Credentials,
     entry::{Messages, Unpacked},
-    producer::Producer,
+    producer::Publisher,
     reader::ALL_TIME,
     subscription::Subscription,
 };

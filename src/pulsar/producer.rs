@@ -18,7 +18,38 @@ use crate::{message::Content, topic::Topic};
 /// Room in each chunk's metadata for the fields that number it.
 const CHUNK_FIELDS_BYTES: usize = 64;
 
-pub struct Producer {
+/// Opens a producer when it needs one.
+pub struct Publisher {
+    client: Arc<Client>,
+    topic: Topic,
+    retaining_subscription: Option<&'static str>,
+    producer: Option<Producer>,
+}
+
+impl Publisher {
+    /// It creates the topic if need be, and `retaining_subscription` on it: a topic with no subscription keeps nothing.
+    pub fn new(client: Arc<Client>, topic: Topic, retaining_subscription: Option<&'static str>) -> Self {
+        Self { client, topic, retaining_subscription, producer: None }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.producer.is_some()
+    }
+
+    /// Tells for each message, in order, whether the broker has stored it.
+    pub async fn publish(&mut self, messages: Vec<Content>) -> Vec<Result<(), Error>> {
+        let producer = match self.producer.take().filter(|producer| !producer.inbox.is_closed()) {
+            Some(producer) => Ok(producer),
+            None => Producer::new(&self.client, &self.topic, self.retaining_subscription).await,
+        };
+        match producer {
+            Ok(producer) => self.producer.insert(producer).publish(messages).await,
+            Err(error) => vec![Err(error); messages.len()],
+        }
+    }
+}
+
+struct Producer {
     connection: Arc<Connection>,
     id: u64,
     inbox: Inbox,
@@ -27,8 +58,7 @@ pub struct Producer {
 }
 
 impl Producer {
-    /// Creates the topic if need be, and `retaining_subscription` on it: a topic with no subscription keeps nothing.
-    pub async fn new(client: &Client, topic: &Topic, retaining_subscription: &str) -> Result<Self, Error> {
+    async fn new(client: &Client, topic: &Topic, retaining_subscription: Option<&str>) -> Result<Self, Error> {
         let partition = client.partitions(topic).await?.swap_remove(0);
         let connection = client.owner(&partition, Lane::Control).await?;
         let (id, inbox, _) = connection.listen();
@@ -39,7 +69,7 @@ impl Producer {
                 producer_id: id,
                 request_id,
                 user_provided_producer_name: Some(false),
-                initial_subscription_name: Some(retaining_subscription.into()),
+                initial_subscription_name: retaining_subscription.map(String::from),
                 ..Default::default()
             })
         });
@@ -47,12 +77,7 @@ impl Producer {
         Ok(producer)
     }
 
-    pub fn is_attached(&self) -> bool {
-        !self.inbox.is_closed()
-    }
-
-    /// Tells for each message, in order, whether the broker has stored it.
-    pub async fn publish(&mut self, messages: Vec<Content>) -> Vec<Result<(), Error>> {
+    async fn publish(&mut self, messages: Vec<Content>) -> Vec<Result<(), Error>> {
         let mut outcomes = vec![Ok(()); messages.len()];
         // By sequence id: the message's index, and how many of its chunks are unconfirmed.
         let mut unconfirmed = HashMap::new();

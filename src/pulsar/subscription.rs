@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream::FuturesOrdered};
+use futures::{FutureExt, Stream, StreamExt, stream::FuturesOrdered};
 use pulsar::proto::{
     command_subscribe::{InitialPosition, SubType},
     *,
@@ -26,6 +26,7 @@ use crate::{failure::Failure, message::Order, observe::Status, topic::Partition}
 const ACK_LINGER: Duration = Duration::from_millis(10);
 /// Keeps a command well within a frame.
 const IDS_PER_ACK: usize = 10_000;
+const BACKLOG_INTERVAL: Duration = Duration::from_secs(10);
 /// Nothing depends on the answer: closing the socket does the same.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -52,8 +53,7 @@ impl From<Subscription> for CommandSubscribe {
         Self {
             subscription: name,
             sub_type: kind.into(),
-            // A pod's name, which tells replicas apart in the broker's stats.
-            consumer_name: Some(std::env::var("HOSTNAME").unwrap_or(env!("CARGO_PKG_NAME").into())),
+            consumer_name: Some(crate::replica()),
             initial_position: Some(position.into()),
             force_topic_creation: Some(creates_topic),
             ..Default::default()
@@ -99,6 +99,22 @@ impl Attachment {
         self.connection.request(move |id| command!(Ack, ack: CommandAck { request_id: Some(id), ..ack }))
     }
 
+    /// The subscription's backlog in entries, now and then.
+    fn backlogs(&self) -> impl Stream<Item = Option<u64>> {
+        futures::stream::unfold(Duration::ZERO, async |wait| {
+            sleep(wait).await;
+            // The broker closes the socket if the consumer is gone, and the news of that may be among what is unread.
+            if self.connection.paused().now_or_never().is_some() {
+                return Some((None, BACKLOG_INTERVAL));
+            }
+            let consumer_id = self.consumer_id;
+            let stats = self.connection.request(
+                |request_id| command!(ConsumerStats, consumer_stats: CommandConsumerStats { consumer_id, request_id }),
+            );
+            Some((stats.await.ok().and_then(|answer| answer.consumer_stats_response?.msg_backlog), BACKLOG_INTERVAL))
+        })
+    }
+
     /// Whatever is unacked goes to the subscription's other consumers. This takes effect without being awaited.
     pub fn close(&self) -> impl Future<Output = Result<Box<BaseCommand>, Error>> + use<> {
         let consumer_id = self.consumer_id;
@@ -130,7 +146,7 @@ impl Keeper {
             debug!(topic = &**self.partition.name.name(), "subscribed");
             // If the topic is deleted and made again, Latest would skip what is published before we are back.
             self.subscribe.initial_position = Some(InitialPosition::Earliest.into());
-            match self.send_acks(&attachment, inbox, &mut unconfirmed).await {
+            match self.send_acks(&attachment, inbox, &mut unconfirmed, &mut status).await {
                 Ok(()) => return drop(timeout(CLOSE_TIMEOUT, attachment.close()).await),
                 Err(error) => {
                     let has_moved = attachment.detached.is_cancelled();
@@ -177,8 +193,9 @@ impl Keeper {
         attachment: &Attachment,
         inbox: Inbox,
         unconfirmed: &mut VecDeque<MessageIdData>,
+        status: &mut Status,
     ) -> Result<(), Error> {
-        let mut inbox = Some(inbox);
+        let (mut inbox, mut backlogs) = (Some(inbox), pin!(attachment.backlogs()));
         let mut receipts = FuturesOrdered::new();
         // How many of `unconfirmed`, from the front, await a receipt.
         let mut sent = 0;
@@ -202,6 +219,7 @@ impl Keeper {
                 biased;
                 Some(confirmed) = receipts.next() => sent -= unconfirmed.drain(..confirmed?).len(),
                 () = attachment.detached.cancelled() => return Err(attachment.connection.loss()),
+                Some(backlog) = backlogs.next() => backlog.into_iter().for_each(|entries| status.report_backlog(entries)),
                 () = sleep_until(due), if lingering => {
                     unconfirmed.extend(std::iter::from_fn(|| self.acks.try_recv().ok()).flatten());
                 }

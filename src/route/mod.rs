@@ -21,12 +21,13 @@ use self::{
 };
 use crate::{
     cloudevent::{self, CloudEvent},
-    decode::Decoder,
+    decode::Data,
     event::{Event, Leg},
     failure::{Code, Failure},
     json::Node,
     limits::{self, check_size},
     message::Message,
+    observe::Observer,
     settings::Format,
     template::Template,
 };
@@ -70,6 +71,7 @@ pub struct Onward {
 struct Legs<'a> {
     message: &'a Message,
     only: &'a Leg,
+    observer: &'a Observer,
     all: Vec<Routed>,
     bytes: usize,
     /// A route's targets share one call to its enrichment. These are the calls' places, by route and event.
@@ -84,8 +86,14 @@ impl Router {
     }
 
     /// The legs within `only`. There are none if the message is filtered out.
-    pub fn route(&self, message: &Message, decoder: &Decoder, only: &Leg) -> Result<Vec<Routed>, Failure> {
-        let (data, arena) = (decoder.decode(&message.content), Bump::new());
+    pub fn route(
+        &self,
+        message: &Message,
+        data: Result<Data<'_>, Failure>,
+        only: &Leg,
+        observer: &Observer,
+    ) -> Result<Vec<Routed>, Failure> {
+        let arena = Bump::new();
         let payload = data.as_ref().map(|data| Payload::new(data, &arena)).map_err(Failure::clone);
         let takes_cloud_events = |outlet: &Outlet| outlet.form.format == Format::Cloudevents;
         let carried = self.outlets.iter().any(takes_cloud_events).then(|| {
@@ -93,7 +101,7 @@ impl Router {
             cloudevent::unpack(&message.content, data.map_err(Failure::clone), &arena)
         });
 
-        let mut legs = Legs { message, only, all: Vec::new(), bytes: 0, requests: HashMap::new() };
+        let mut legs = Legs { message, only, observer, all: Vec::new(), bytes: 0, requests: HashMap::new() };
         // A dead letter whose leg is gone would otherwise count as filtered out.
         let mut has_leg = false;
         for (place, outlet) in self.outlets.iter().enumerate() {
@@ -147,7 +155,7 @@ impl Router {
             let rewrapped = draft.rewrapped(route.name.as_deref().unwrap_or_default());
             let draft = rewrapped.as_ref().unwrap_or(draft);
             let Some(destination) = route.enrichment else {
-                let outgoing = self.send(place, branch, draft, &leg);
+                let outgoing = self.send(place, branch, draft, &leg, legs.observer);
                 legs.push(leg, outgoing)?;
                 continue;
             };
@@ -165,19 +173,26 @@ impl Router {
     }
 
     /// The legs that follow an enrichment. There are none if its answer is empty.
-    pub fn resume(&self, message: &Message, onward: &[Onward], answer: &str) -> Vec<Routed> {
+    pub fn resume(&self, message: &Message, onward: &[Onward], answer: &str, observer: &Observer) -> Vec<Routed> {
         let arena = Bump::new();
         let send = |Onward { leg, outlet, branch, attributes }: &Onward| {
             let carried = attributes.as_ref().map(|json| CloudEvent(Node::new(&arena, json)).with_data(answer));
             let (body, route) = (carried.map_or(Body::Answer(answer), Body::Carried), leg.route.as_deref());
             let draft = Draft::new(&self.outlets[*outlet].form, message, body, route.unwrap_or_default(), &arena);
-            (leg.clone(), self.send(*outlet, *branch, &draft, leg))
+            (leg.clone(), self.send(*outlet, *branch, &draft, leg, observer))
         };
         onward.iter().filter(|_| !answer.is_empty()).map(send).collect()
     }
 
-    fn send(&self, destination: usize, branch: usize, draft: &Draft<'_>, leg: &Leg) -> Result<Outgoing, Failure> {
-        let (event, size) = self.outlets[destination].event(branch, draft, leg)?;
+    fn send(
+        &self,
+        destination: usize,
+        branch: usize,
+        draft: &Draft<'_>,
+        leg: &Leg,
+        observer: &Observer,
+    ) -> Result<Outgoing, Failure> {
+        let (event, size) = self.outlets[destination].event(branch, draft, leg, observer)?;
         Ok(Outgoing { destination, event, size, onward: Vec::new() })
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     event::{Event, Leg},
     failure::{Code, Failure},
     message::Order,
+    observe::{Observer, Step},
     pattern::PatternSet,
     settings::Service,
 };
@@ -40,8 +41,16 @@ impl Outlet {
     }
 
     /// With the size that it counts for.
-    pub fn event(&self, branch: usize, draft: &Draft<'_>, leg: &Leg) -> Result<(Event, usize), Failure> {
-        let (mut event, cloud_event) = self.branches[branch].shape.apply(draft)?;
+    pub fn event(
+        &self,
+        branch: usize,
+        draft: &Draft<'_>,
+        leg: &Leg,
+        observer: &Observer,
+    ) -> Result<(Event, usize), Failure> {
+        let (shape, step) = (&self.branches[branch].shape, Step { name: "transform", message: draft.message, leg });
+        let apply = || shape.apply(draft);
+        let (mut event, cloud_event) = if shape.is_empty() { apply() } else { observer.step(step, apply) }?;
         match (self.form.contract.service, cloud_event) {
             (Service::V2, _) => {
                 let [route, target] = [&leg.route, &leg.target].map(|name| name.as_deref().unwrap_or_default());

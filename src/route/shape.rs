@@ -13,7 +13,6 @@ use crate::{
     template::Template,
 };
 
-#[derive(Default)]
 pub struct Shape {
     pub source: Option<Template>,
     pub detail_type: Option<Template>,
@@ -36,6 +35,10 @@ pub fn check_input(json: &str, form: &Form) -> Result<(), String> {
 }
 
 impl Shape {
+    pub fn is_empty(&self) -> bool {
+        [&self.source, &self.detail_type, &self.subject, &self.input].iter().all(|template| template.is_none())
+    }
+
     /// Also gives the CloudEvent that is its detail, if it is one.
     pub fn apply<'a>(&self, draft: &Draft<'a>) -> Result<(Event, Option<CloudEvent<'a>>), Failure> {
         let Draft { form, message, arena, .. } = *draft;
@@ -43,6 +46,7 @@ impl Shape {
         let (source, detail_type) = (fill(&self.source)?, fill(&self.detail_type)?);
         let (subject, input) = (fill(&self.subject)?, fill(&self.input)?);
         let faults = source.iter().map(|source| check_source(source, form));
+        let faults = faults.chain(detail_type.iter().map(|name| form.contract.check_type(name)));
         let mut faults = faults.chain(input.iter().map(|input| check_input(input, form)));
         faults.try_for_each(|checked| checked.map_err(|why| Code::InvalidEvent.because(why)))?;
 

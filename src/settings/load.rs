@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use config::{Case, Config, Environment, File, FileFormat, FileSourceString};
 use serde_json::{Map, Value};
 
-use super::{Fault, Settings, conform, java, validate};
+use super::{AdminSettings, Fault, Settings, conform, java, validate};
 use crate::{
     decode::Descriptors,
     pulsar::Access,
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Lists of sections, which a variable holds as YAML or JSON.
-const LISTS: [(&str, &str); 1] = [("SINK_ROUTES", "routes")];
+const LISTS: [(&str, &str); 2] = [("SINK_ROUTES", "routes"), ("SINK_EVENTS", "events")];
 
 #[derive(Default)]
 pub struct Layers {
@@ -64,6 +64,13 @@ impl Layers {
             Ok(descriptors) if faults.is_empty() => Ok(Loaded { settings, router, access, descriptors, unused_keys }),
             _ => Err(faults),
         }
+    }
+
+    /// For asking a running daemon, which needs no other setting.
+    pub fn admin_address(self) -> Result<String, Vec<Fault>> {
+        let typed = self.merge(&conform::schema()).map_err(|fault| vec![fault])?;
+        let listen = typed.get("admin").and_then(|admin| admin["listen"].as_str()).map(str::trim);
+        Ok(listen.filter(|listen| !listen.is_empty()).map_or(AdminSettings::default().listen, String::from))
     }
 
     fn merge(&self, schema: &Value) -> Result<Map<String, Value>, Fault> {

@@ -2,6 +2,7 @@
 
 mod conform;
 mod destination;
+mod events;
 mod java;
 mod load;
 mod pulsar;
@@ -20,9 +21,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     destination::{DEFAULT_TARGET, Destination, target_key},
+    events::{Backpressure, EventsSettings, Recipient},
     load::{Layers, Loaded, Purpose},
     pulsar::PulsarSettings,
-    route::{EnrichSettings, RouteSettings, SigV4Settings, TemplateSettings},
+    route::{EnrichSettings, RouteSettings, SigV4Settings, TemplateSettings, WebhookSettings},
     target::{AwsSettings, CallSettings, Format, MetadataField, Service, TargetSettings},
 };
 use crate::{
@@ -63,6 +65,7 @@ pub struct Settings {
     pub configs: TargetSettings,
     pub targets: BTreeMap<String, TargetSettings>,
     pub routes: Vec<RouteSettings>,
+    pub events: Vec<EventsSettings>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -125,6 +128,7 @@ impl Default for Settings {
             configs: TargetSettings::default(),
             targets: BTreeMap::new(),
             routes: Vec::new(),
+            events: Vec::new(),
         }
     }
 }
@@ -172,9 +176,10 @@ impl Settings {
         inputs.map(|input| self.dead_letter_topic_of(&input)).collect()
     }
 
-    /// Whether the dead letters of `from` go to `to`, or to one of its partitions.
-    pub fn sends_dead_letters(&self, from: &Topic, to: &Topic) -> bool {
-        Partition::named(self.dead_letter_topic_of(from)).topic == *to
+    /// Whether the dead letters of `from`, or the daemon's own events, go to `to` or to one of its partitions.
+    pub fn writes_to(&self, from: &Topic, to: &Topic) -> bool {
+        let own = self.events.iter().filter_map(|subscription| subscription.to.topic.as_ref()?.parse().ok());
+        own.chain([self.dead_letter_topic_of(from)]).any(|topic| Partition::named(topic).topic == *to)
     }
 
     pub fn subscription_name(&self) -> String {

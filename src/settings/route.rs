@@ -31,24 +31,40 @@ pub struct TemplateSettings {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct EnrichSettings {
-    pub url: Option<Secret>,
+    #[serde(flatten)]
+    pub webhook: WebhookSettings,
+    /// A template of the request's body. If unset, the body is the event.
     pub input_template: Option<String>,
-    pub headers: BTreeMap<String, Secret>,
-    pub sig_v4: Option<SigV4Settings>,
-    pub tls_trust_certs_file_path: Option<PathBuf>,
-    #[schemars(range(min = 1, max = DAY_MS))]
-    pub timeout_ms: u64,
+    /// A longer answer makes a dead letter.
     #[schemars(range(min = 1, max = limits::DATA_BYTES))]
     pub max_answer_bytes: usize,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct WebhookSettings {
+    /// Where to POST. It is never printed, and may be `file:///PATH`.
+    pub url: Option<Secret>,
+    /// By name. A value may be `file:///PATH`, which is read for each call.
+    pub headers: BTreeMap<String, Secret>,
+    /// Signs each call for AWS.
+    pub sig_v4: Option<SigV4Settings>,
+    /// PEM certificates to trust beside the system's.
+    pub tls_trust_certs_file_path: Option<PathBuf>,
+    /// For one call, with its answer.
+    #[schemars(range(min = 1, max = DAY_MS))]
+    pub timeout_ms: u64,
+    /// Calls at once.
     #[schemars(range(min = 1))]
     pub max_in_flight: usize,
     #[serde(flatten)]
     pub calls: CallSettings,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SigV4Settings {
+    /// Required. `lambda` for a function URL, or `execute-api` for API Gateway.
     pub service: String,
     #[serde(flatten)]
     pub aws: AwsSettings,
@@ -63,14 +79,18 @@ impl Default for RouteSettings {
 
 impl Default for EnrichSettings {
     fn default() -> Self {
+        Self { webhook: WebhookSettings::default(), input_template: None, max_answer_bytes: limits::MIB }
+    }
+}
+
+impl Default for WebhookSettings {
+    fn default() -> Self {
         Self {
             url: None,
-            input_template: None,
             headers: BTreeMap::new(),
             sig_v4: None,
             tls_trust_certs_file_path: None,
             timeout_ms: 5000,
-            max_answer_bytes: limits::MIB,
             max_in_flight: 32,
             calls: CallSettings::default(),
         }

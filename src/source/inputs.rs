@@ -38,10 +38,10 @@ impl Input {
                 let (named, mut earlier) = (settings.topics(), settings.patterns());
                 earlier.retain(|other| other.name < pattern.name);
                 partitions = client.partitions_in(&pattern.name.namespace()).await?;
-                // Our own dead letters are passed over, and so is what another input covers already.
+                // Our own dead letters and events are passed over, and so is what another input covers already.
                 partitions.retain(|partition| {
                     pattern.matches(&partition.topic)
-                        && !settings.sends_dead_letters(&partition.topic, &partition.topic)
+                        && !settings.writes_to(&partition.topic, &partition.topic)
                         && !named.iter().any(|input| partition.belongs_to(input))
                         && !earlier.iter().any(|other| other.matches(&partition.topic))
                 });

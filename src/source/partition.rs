@@ -14,7 +14,7 @@ use crate::{
     event::Leg,
     failure::{Class, Code, Failure},
     message::Order,
-    observe::{Observer, Status},
+    observe::{Dependency, Observer, Status},
     pulsar::{Client, Consumer, Fetched, Messages, Subscription, Unpacked},
     tasks::Tasks,
     topic::Partition,
@@ -60,9 +60,11 @@ impl PartitionSource {
     ) -> Self {
         let Context { client, budgets, observer, .. } = context;
         let name = &partition.name;
-        let attached = observer.starting(format!("subscription on {name}"));
-        let (schema, held) =
-            (observer.status(format!("schema of {name}")), observer.status(format!("messages of {name}")));
+        let attached = observer.starting(Dependency::Broker, format!("subscription on {name}"));
+        let (schema, held) = (
+            observer.status(Dependency::Broker, format!("schema of {name}")),
+            observer.status(Dependency::Broker, format!("messages of {name}")),
+        );
         let partition = Arc::new(partition);
         let (is_ordered, statuses) = (subscription.order != Order::Any, Some(Statuses { schema, held }));
         let consumer = Consumer::subscribe(client, &partition, subscription, &budgets.chunks, attached, tasks);
@@ -89,7 +91,7 @@ impl PartitionSource {
         tasks: &Tasks,
     ) -> Result<Self, Failure> {
         let Context { client, budgets, descriptors, observer } = context;
-        let status = observer.status(format!("subscription on {}", partition.name));
+        let status = observer.status(Dependency::Broker, format!("subscription on {}", partition.name));
         let partition = Arc::new(partition);
         let consumer = Consumer::read_backlog(client, &partition, subscription, &budgets.chunks, status, tasks).await?;
         Ok(Self::new(context, partition, consumer, &Schemas::new(client, descriptors)))

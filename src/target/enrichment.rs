@@ -1,10 +1,10 @@
 //! A route's enrichment, as a target that takes one event a call and answers with its new detail.
 
 use bumpalo::Bump;
-use futures::{FutureExt, TryFutureExt};
+use futures::FutureExt;
 use reqwest::Response;
 
-use super::{Outcome, Reply, Target, webhook::Webhook};
+use super::{Outcome, Reply, Results, Target, webhook::Webhook};
 use crate::{
     event::Event,
     failure::Code,
@@ -20,7 +20,7 @@ pub struct Enrichment {
 
 impl Enrichment {
     pub async fn new(settings: &EnrichSettings) -> Result<Self, String> {
-        Ok(Self { webhook: Webhook::new(settings).await?, max_answer_bytes: settings.max_answer_bytes })
+        Ok(Self { webhook: Webhook::new(&settings.webhook).await?, max_answer_bytes: settings.max_answer_bytes })
     }
 
     async fn read(&self, answer: Response) -> Outcome {
@@ -51,16 +51,16 @@ fn detail_of(body: &[u8]) -> Result<String, String> {
 }
 
 impl Target for Enrichment {
-    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Vec<Outcome>> {
+    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Results> {
         let call = async {
             let answer = self.webhook.post(events[0].detail.clone()).await?;
-            Ok(vec![async { self.read(answer?).await }.await])
+            Ok(Results::from_iter([async { self.read(answer?).await }.await]))
         };
         call.boxed()
     }
 
     fn find_credentials(&self) -> Reply<'_, ()> {
-        self.webhook.request(String::new()).map_ok(drop).boxed()
+        self.webhook.find_credentials()
     }
 }
 

@@ -4,14 +4,19 @@ mod alibaba;
 mod aws;
 mod contract;
 mod enrichment;
+mod topic;
 mod webhook;
 
 use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 
-pub use self::contract::{Contract, Limits};
 use self::{alibaba::Alibaba, aws::EventBridge, enrichment::Enrichment};
+pub use self::{
+    contract::{Contract, Limits},
+    topic::TopicTarget,
+    webhook::Webhook,
+};
 use crate::{
     event::Event,
     failure::Failure,
@@ -21,14 +26,28 @@ use crate::{
 /// For an event that was accepted, the id that its bus gave it, or an enrichment's answer.
 pub type Outcome = Result<String, Failure>;
 
+pub struct Results {
+    /// One for each event, in order.
+    pub outcomes: Vec<Outcome>,
+    pub request_id: Option<String>,
+}
+
+impl FromIterator<Outcome> for Results {
+    fn from_iter<I: IntoIterator<Item = Outcome>>(outcomes: I) -> Self {
+        Self { outcomes: outcomes.into_iter().collect(), request_id: None }
+    }
+}
+
 pub type Reply<'a, T> = BoxFuture<'a, Result<T, Failure>>;
 
 pub trait Target: Send + Sync {
-    /// Makes one call, with no retry. Unless that fails as a whole, there is one outcome for each event, in order.
-    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Vec<Outcome>>;
+    /// Makes one call, with no retry. It may fail as a whole.
+    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Results>;
 
     /// This also assumes any role.
-    fn find_credentials(&self) -> Reply<'_, ()>;
+    fn find_credentials(&self) -> Reply<'_, ()> {
+        async { Ok(()) }.boxed()
+    }
 
     /// Asks whether the bus exists.
     fn probe(&self) -> Reply<'_, ()> {

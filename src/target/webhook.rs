@@ -2,17 +2,19 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use futures::{FutureExt, TryFutureExt};
 use reqwest::{
     Client, Request, Response, Url,
     header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 
-use super::aws::Signer;
+use super::{Reply, Results, Target, aws::Signer};
 use crate::{
+    event::Event,
     failure::{Code, Failure},
-    http,
+    http, limits,
     secret::Secret,
-    settings::EnrichSettings,
+    settings::WebhookSettings,
 };
 
 pub struct Webhook {
@@ -20,10 +22,11 @@ pub struct Webhook {
     url: Url,
     headers: BTreeMap<String, Secret>,
     signer: Option<Signer>,
+    takes_arrays: bool,
 }
 
 impl Webhook {
-    pub async fn new(settings: &EnrichSettings) -> Result<Self, String> {
+    pub async fn new(settings: &WebhookSettings) -> Result<Self, String> {
         let url = settings.url.as_ref().map_or(Ok(String::new()), Secret::read)?;
         let signer = match &settings.sig_v4 {
             Some(sig_v4) => Some(Signer::new(sig_v4).await.map_err(|error| format!("sigV4.{error}"))?),
@@ -35,11 +38,16 @@ impl Webhook {
             url: url.parse().map_err(|error| format!("url: {error}"))?,
             headers: settings.headers.clone(),
             signer,
+            takes_arrays: false,
         })
     }
 
+    pub fn for_events(self, takes_arrays: bool) -> Self {
+        Self { takes_arrays, ..self }
+    }
+
     /// Secrets are read each time, so that their files can rotate.
-    pub async fn request(&self, body: String) -> Result<Request, Failure> {
+    async fn request(&self, body: String) -> Result<Request, Failure> {
         let denied = |why: String| Code::EndpointDenied.because(why);
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         for (name, value) in &self.headers {
@@ -76,5 +84,23 @@ impl Webhook {
             408 | 500.. => Err(failure(Code::EndpointError)),
             _ => Err(failure(Code::EndpointDenied)),
         })
+    }
+}
+
+/// For the daemon's own events.
+impl Target for Webhook {
+    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Results> {
+        let details = events.iter().map(|event| event.detail.as_str()).collect::<Vec<_>>().join(",");
+        let call = async move {
+            let answer = self.post(if self.takes_arrays { format!("[{details}]") } else { details }).await??;
+            // Reading it frees the connection for the next call.
+            let _ = http::body(answer, limits::MIB).await;
+            Ok(events.iter().map(|_| Ok(String::new())).collect())
+        };
+        call.boxed()
+    }
+
+    fn find_credentials(&self) -> Reply<'_, ()> {
+        self.request(String::new()).map_ok(drop).boxed()
     }
 }

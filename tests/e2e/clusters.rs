@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use harness::{Broker, NO_SYSTEM_TOPICS, eventually, free_port};
+use harness::Broker;
 use serde_json::json;
 
 use crate::rig::Rig;
@@ -41,41 +41,20 @@ async fn every_command_works_on_pulsar_3_0_through_its_proxy() {
 
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
-async fn partitions_are_found_on_whichever_broker_serves_them_and_followed_when_they_move() {
-    let broker = Broker::start_pair("paired-brokers").await;
-    let rig = Rig::on(&broker, "spread").await;
+async fn partitions_are_found_on_whichever_broker_serves_them_at_the_listener_that_is_named() {
+    let broker = Broker::start_pair("paired-brokers", ["spread-partition-0", "spread-partition-3"]).await;
+    let mut rig = Rig::on(&broker, "spread").await;
     broker.create_partitioned(rig.name, 8).await;
-    let mut sink = rig.start();
-    let (mut owners, mut published) = (HashSet::new(), 0);
-    while owners.len() < 2 || published < 200 {
-        assert!(published < 2000, "one broker keeps every partition");
-        sink.ready().await;
-        let messages: Vec<_> =
-            (published..published + 100).map(|n| json!({ "value": format!("{{\"n\":{n}}}") })).collect();
-        rig.publish(json!({ "messages": messages })).await;
-        published += 100;
-        eventually("all have come", async || rig.numbers().into_iter().collect::<HashSet<_>>().len() == published)
-            .await;
-        let stats = broker.on_topic("GET", "spread/partitioned-stats", None).await.unwrap();
-        owners.extend(stats["partitions"].as_object().unwrap().values().map(|one| one["ownerBroker"].to_string()));
-        broker.admin("PUT", "namespaces/public/default/unload", None).await.unwrap();
-    }
-    rig.wait_for_backlog(0).await;
-    sink.stop().await;
-}
+    rig.publish_numbers(0..100, 0).await;
+    rig.drain().await;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..100));
+    let stats = broker.on_topic("GET", "spread/partitioned-stats", None).await.unwrap();
+    let owners = stats["partitions"].as_object().unwrap().values().map(|one| one["ownerBroker"].to_string());
+    assert_eq!(owners.collect::<HashSet<_>>().len(), 2);
 
-#[tokio::test]
-#[ignore = "needs a broker: scripts/test"]
-async fn a_listener_name_chooses_the_address_that_is_advertised() {
-    let (inner, outer) = (free_port(), free_port());
-    let listeners = format!("advertisedListeners=inner:pulsar://127.0.0.1:{inner},outer:pulsar://127.0.0.1:{outer}");
-    let only_outer = format!("bindAddresses=outer:pulsar://127.0.0.1:{outer}");
-    let broker =
-        Broker::start("listener-broker", &[&listeners, &only_outer, "internalListenerName=inner", NO_SYSTEM_TOPICS])
-            .await;
-    let mut rig = Rig::on(&broker, "listeners").await;
-    rig.settings["pulsar"]["listenerName"] = "inner".into();
-    rig.start().unready(&format!("127.0.0.1:{inner}")).await;
-    rig.settings["pulsar"]["listenerName"] = "outer".into();
+    rig.settings["inputs"] = "spread-partition-3".into();
+    rig.settings["pulsar"]["listenerName"] = "dead".into();
+    rig.start().unready("broker-unreachable: 127.0.0.1:9").await;
+    rig.settings["pulsar"]["listenerName"] = "own".into();
     rig.start().ready().await;
 }

@@ -1,5 +1,6 @@
 //! What the settings' types cannot say. A value that would get every event refused is caught here, at start.
 
+mod events;
 mod route;
 mod target;
 
@@ -23,6 +24,7 @@ pub fn faults(settings: &Settings, purpose: Purpose) -> Vec<Fault> {
     check_topics(settings, &mut faults);
     target::check_targets(settings, purpose, &mut faults);
     route::check_routes(settings, &mut faults);
+    events::check_events(settings, &mut faults);
     faults
 }
 
@@ -107,8 +109,8 @@ fn check_topics(settings: &Settings, faults: &mut Vec<Fault>) {
             format!(
                 "its full name is each event's detail type, of at most {LONGEST_DETAIL_TYPE} characters: set detailType"
             )
-        } else if topics.iter().any(|other| settings.sends_dead_letters(other, &topic)) {
-            "this sink's dead letters go there: remove it, or set deadLetterTopic to another topic".into()
+        } else if topics.iter().any(|other| settings.writes_to(other, &topic)) {
+            "this sink's dead letters go there, or its own events: remove it, or send those to another topic".into()
         } else if index.is_some() && topics.contains(&topic) {
             "its whole topic is an input too: remove one of them".into()
         } else {

@@ -4,7 +4,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 
 use super::{Section, is_http, is_made_of, target::check_aws};
 use crate::{
-    settings::{EnrichSettings, Fault, Format, Settings},
+    settings::{Fault, Format, Settings, WebhookSettings},
     tls::certificates,
 };
 
@@ -41,18 +41,18 @@ pub fn check_routes(settings: &Settings, faults: &mut Vec<Fault>) {
             );
         }
         if let Some(enrich) = &route.enrich {
-            check_enrichment(enrich, &mut section.below("enrich"));
+            check_webhook(&enrich.webhook, &mut section.below("enrich"));
         }
     }
 }
 
-fn check_enrichment(enrich: &EnrichSettings, section: &mut Section<'_>) {
-    if enrich.url.is_none() {
+pub fn check_webhook(webhook: &WebhookSettings, section: &mut Section<'_>) {
+    if webhook.url.is_none() {
         section.missing("url", super::HTTP);
-    } else if section.secret("url", enrich.url.as_ref()).is_some_and(|url| !is_http(&url)) {
+    } else if section.secret("url", webhook.url.as_ref()).is_some_and(|url| !is_http(&url)) {
         section.fault("url", format_args!("has the wrong form: {}", super::HTTP));
     }
-    for (name, value) in &enrich.headers {
+    for (name, value) in &webhook.headers {
         let key = format!("headers.{}", crate::settings::conform::without_value(name));
         if HeaderName::try_from(name).is_err() {
             section.fault(&key, "is not a header's name: write NAME: VALUE");
@@ -60,10 +60,10 @@ fn check_enrichment(enrich: &EnrichSettings, section: &mut Section<'_>) {
             section.fault(&key, "has a line break or another control character in it");
         }
     }
-    if let Some(why) = enrich.tls_trust_certs_file_path.as_deref().and_then(|file| certificates(file).err()) {
+    if let Some(why) = webhook.tls_trust_certs_file_path.as_deref().and_then(|file| certificates(file).err()) {
         section.fault("tlsTrustCertsFilePath", format_args!("will not do: {why}"));
     }
-    if let Some(sig_v4) = &enrich.sig_v4 {
+    if let Some(sig_v4) = &webhook.sig_v4 {
         let section = &mut section.below("sigV4");
         if sig_v4.service.is_empty() {
             section.missing("service", "write lambda for a function URL, or execute-api for API Gateway");

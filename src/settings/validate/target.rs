@@ -16,7 +16,10 @@ pub fn check_targets(settings: &Settings, purpose: Purpose, faults: &mut Vec<Fau
     for (name, target) in settings.all_targets() {
         let section = &mut Section { key: target_key(name), faults };
         if target.event_bus_name.is_empty() {
-            if purpose == Purpose::Send && settings.routed_targets().any(|(routed, _)| routed == name) {
+            let gets_own_events = settings.events.iter().any(|events| events.to.target.as_deref() == Some(name));
+            if purpose == Purpose::Send
+                && (gets_own_events || settings.routed_targets().any(|(routed, _)| routed == name))
+            {
                 section.missing("eventBusName", "give the bus's name or ARN");
             }
         } else {

@@ -9,7 +9,7 @@ use futures::{FutureExt, TryFutureExt};
 use serde::Deserialize;
 
 use self::{api::Api, rules::Rules};
-use super::{Outcome, Reply, Target};
+use super::{Outcome, Reply, Results, Target};
 use crate::{
     event::Event,
     failure::{Code, Failure},
@@ -24,6 +24,7 @@ pub struct Alibaba {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Answer {
+    request_id: Option<String>,
     failed_entry_count: usize,
     entry_list: Option<Vec<EntryResult>>,
 }
@@ -41,19 +42,17 @@ impl Alibaba {
         Ok(Self { api: Api::new(settings)?, rules: Rules::new(settings) })
     }
 
-    async fn put_valid(&self, events: &[&Event]) -> Result<Vec<Outcome>, Failure> {
+    async fn put_valid(&self, events: &[&Event]) -> Result<Results, Failure> {
         let verdicts = self.rules.check(&self.api, events).await?;
         let valid = events.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
         let details: Vec<_> = valid.map(|(event, _)| event.detail.as_str()).collect();
         let answer = match details.is_empty() {
-            true => Answer { failed_entry_count: 0, entry_list: None },
+            true => Answer { request_id: None, failed_entry_count: 0, entry_list: None },
             false => self.api.call("putEvents", format!("[{}]", details.join(","))).await?,
         };
-        Ok(verdicts
-            .into_iter()
-            .zip(events)
-            .map(|(verdict, event)| verdict.and_then(|()| answer.outcome(event)))
-            .collect())
+        let outcomes =
+            verdicts.into_iter().zip(events).map(|(verdict, event)| verdict.and_then(|()| answer.outcome(event)));
+        Ok(Results { outcomes: outcomes.collect(), request_id: answer.request_id })
     }
 }
 
@@ -75,7 +74,7 @@ impl Answer {
 }
 
 impl Target for Alibaba {
-    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Vec<Outcome>> {
+    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Results> {
         self.put_valid(events).boxed()
     }
 

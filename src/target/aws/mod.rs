@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use self::identity::NoRegion;
 pub use self::signer::Signer;
-use super::{Outcome, Reply, Target};
+use super::{Reply, Results, Target};
 use crate::{
     event::Event,
     failure::{Code, Failure},
@@ -77,7 +77,7 @@ impl EventBridge {
 }
 
 impl Target for EventBridge {
-    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Vec<Outcome>> {
+    fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Results> {
         let call = async {
             let answer = match self.client() {
                 Client::Classic(client) => classic::put(&client, &self.settings, events).await,

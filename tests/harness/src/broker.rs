@@ -41,8 +41,9 @@ impl Broker {
         Self::launch(scratch(name), settings, vec![("PULSAR_PROFILE", "oldest".into())], Vec::new()).await
     }
 
-    /// Two brokers that share their topics.
-    pub async fn start_pair(name: &str) -> Self {
+    /// Two brokers that share their topics. Each serves one of `topics`, which must be of different bundles. The
+    /// second also advertises the listener `dead`, where nothing listens.
+    pub async fn start_pair(name: &str, topics: [&str; 2]) -> Self {
         install(Command::new(asset("broker/java")).arg("-version"));
         let (folder, ports) = (scratch(name), [free_port(), free_port(), free_port()]);
         let keeper =
@@ -55,11 +56,20 @@ impl Broker {
 
         let shared = fs::read_to_string(asset("broker/standalone.conf")).unwrap();
         let own = format!(
-            "{NO_SYSTEM_TOPICS}\nmetadataStoreUrl={store}\nbrokerServicePort={}\nwebServicePort={}",
+            "{NO_SYSTEM_TOPICS}\nmetadataStoreUrl={store}\nbrokerServicePort={0}\nwebServicePort={1}\n\
+             advertisedListeners=own:pulsar://127.0.0.1:{0},dead:pulsar://127.0.0.1:9\ninternalListenerName=own",
             ports[1], ports[2]
         );
         let main = ["org.apache.pulsar.PulsarBrokerStarter", "-c"];
         first.companions.push(companion(&first.folder, &[], &main, &(shared + &own), ports[2]).await);
+        let second = format!("http://127.0.0.1:{}", ports[2]);
+        for (web, topic) in [first.admin_url.trim_end_matches("/admin/v2"), &second].into_iter().zip(topics) {
+            let claim = format!("{web}/lookup/v2/topic/persistent/public/default/{topic}?authoritative=true");
+            let is_claimed = async || http().get(&claim).send().await.is_ok_and(|answer| answer.status().is_success());
+            eventually("a broker has claimed its topic", is_claimed).await;
+        }
+        // The first is a standalone one, and tells every client to stay with it.
+        first.url = format!("pulsar://127.0.0.1:{}", ports[1]);
         first
     }
 

@@ -16,7 +16,7 @@ pub mod web;
 pub use self::{
     broker::{Broker, NO_SYSTEM_TOPICS},
     emulator::Emulator,
-    process::{Usage, eventually, free_port, isolate, scratch},
+    process::{Usage, eventually, free_port, isolate, scratch, terminal},
     sink::Sink,
 };
 

@@ -13,7 +13,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::{
+    process::{Pid, Signal, kill_process_group},
+    pty::{self, OpenptFlags},
+};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -47,6 +50,14 @@ pub fn isolate(command: &mut Command) -> &mut Command {
         ("AWS_CONFIG_FILE", "/dev/null"),
         ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
     ])
+}
+
+/// What is shown on a new terminal, and the terminal.
+pub fn terminal() -> (File, File) {
+    let screen = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
+    let name = pty::ptsname(&screen, []).unwrap().into_string().unwrap();
+    (screen.into(), File::options().write(true).open(name).unwrap())
 }
 
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {

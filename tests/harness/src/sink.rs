@@ -14,7 +14,8 @@ use crate::{Usage, eventually, free_port, http, isolate, scratch};
 /// It is killed when this is dropped.
 pub struct Sink {
     child: Child,
-    admin_url: String,
+    /// `HOST:PORT`.
+    pub admin: String,
     log: PathBuf,
 }
 
@@ -37,7 +38,7 @@ impl Sink {
         let mut command = Command::new(binary.as_ref());
         isolate(&mut command).env("SINK_ADMIN__LISTEN", &listen).env("RUST_LOG", "trace");
         command.args(["run", "--sink-config-file"]).arg(file).stderr(File::create(&log).unwrap());
-        Self { child: adjust(&mut command).spawn().unwrap(), admin_url: format!("http://{listen}"), log }
+        Self { child: adjust(&mut command).spawn().unwrap(), admin: listen, log }
     }
 
     pub fn log(&self) -> String {
@@ -50,7 +51,7 @@ impl Sink {
 
     /// The status and the body. The status is 0 if it does not answer.
     pub async fn get(&self, path: &str) -> (u16, String) {
-        match http().get(format!("{}{path}", self.admin_url)).send().await {
+        match http().get(format!("http://{}{path}", self.admin)).send().await {
             Ok(answer) => (answer.status().as_u16(), answer.text().await.unwrap_or_default()),
             Err(_) => (0, String::new()),
         }

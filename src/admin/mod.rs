@@ -1,6 +1,8 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! What `admin.listen` serves.
 
-use std::sync::Arc;
+mod follow;
+
+use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
     Router,
@@ -21,18 +23,27 @@ pub struct Admin {
 }
 
 impl Admin {
-    pub async fn serve(self, listener: TcpListener) {
+    pub async fn serve(self, listener: TcpListener, until: CancellationToken) {
         let routes = Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(readiness))
             .route("/metrics", get(metrics))
-            .with_state(Arc::new(self));
-        axum::serve(listener, routes).await.expect("axum handles its own errors");
+            .route("/events", get(follow::follow))
+            .with_state(Arc::new(self))
+            .into_make_service_with_connect_info::<SocketAddr>();
+        axum::serve(listener, routes)
+            .with_graceful_shutdown(until.cancelled_owned())
+            .await
+            .expect("axum handles its own errors");
+    }
+
+    fn obstacles(&self) -> Vec<String> {
+        if self.draining.is_cancelled() { vec!["stopping".into()] } else { self.observer.obstacles() }
     }
 }
 
 async fn readiness(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
-    let obstacles = if admin.draining.is_cancelled() { vec!["stopping".into()] } else { admin.observer.obstacles() };
+    let obstacles = admin.obstacles();
     if obstacles.is_empty() {
         (StatusCode::OK, "ready\n".into())
     } else {
@@ -41,6 +52,6 @@ async fn readiness(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
-    let page = admin.observer.metrics.render(admin.budgets.used());
+    let page = admin.observer.render_metrics(admin.budgets.used(), admin.obstacles().is_empty());
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
 }

@@ -1,0 +1,116 @@
+//! Everything that can happen. One value writes the log line, the metrics and the daemon's own event.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    event::Leg,
+    failure::Failure,
+    message::Message,
+    receipt::{Ending, Receipt},
+    settings::Destination,
+    topic::Topic,
+};
+
+/// Something that the sink needs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Dependency {
+    Broker,
+    Target(Arc<str>),
+    /// By its route's name.
+    Enrichment(Arc<str>),
+}
+
+impl From<Destination<'_>> for Dependency {
+    fn from(destination: Destination<'_>) -> Self {
+        match destination {
+            Destination::Target(name, _) => Self::Target(name.into()),
+            Destination::Enrichment(route, _) => Self::Enrichment(route.into()),
+        }
+    }
+}
+
+/// One event in one call.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub receipt: &'a Receipt,
+    /// The first is 1.
+    pub number: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    /// `decode` or `transform`. An enrichment's steps are its calls.
+    pub name: &'static str,
+    pub message: &'a Message,
+    pub leg: &'a Leg,
+}
+
+#[derive(Clone, Copy)]
+pub enum Occurrence<'a> {
+    Starting,
+    StartupFailed(&'a str),
+    /// For the first time.
+    Ready,
+    Stopping {
+        within: Duration,
+    },
+    Stopped,
+    StopFailed(&'a str),
+    RouteStarted(Option<&'a str>),
+    RouteStopped(Option<&'a str>),
+
+    Received(&'a Message),
+    /// A message matches no route.
+    Filtered,
+    /// An enrichment's answer is empty.
+    Dropped,
+    StepStarted(Step<'a>),
+    StepEnded(Step<'a>, Duration, Option<&'a Failure>),
+    Calling(&'a Dependency, &'a [Attempt<'a>]),
+    Answered {
+        by: &'a Dependency,
+        attempts: &'a [Attempt<'a>],
+        outcomes: &'a [Result<String, Failure>],
+        duration: Duration,
+        request_id: Option<&'a str>,
+    },
+    /// The attempt is the one that failed. The daemon's own events have none.
+    Resending(&'a Dependency, Option<Attempt<'a>>, &'a Failure),
+    RetriesSpent {
+        receipt: &'a Receipt,
+        failure: &'a Failure,
+        pause: Duration,
+    },
+    DeadLettered {
+        receipt: &'a Receipt,
+        failure: &'a Failure,
+        topic: &'a Topic,
+    },
+    /// A rejected message is left unacked.
+    Held(&'a Receipt, &'a Failure),
+    /// A replay or a redrive passes over a message.
+    NotSent(&'a Receipt, &'a Failure),
+    Ended(&'a Message, &'a Ending),
+
+    /// The bus may be missing without the sink knowing.
+    BusUnchecked(&'a Failure),
+    /// Events were sent since the bus was last seen. These are their messages' first and last publish times.
+    BusVanished {
+        first: u64,
+        last: u64,
+    },
+    /// `is_alone` unless another part of the dependency is blocked too.
+    Blocked {
+        dependency: &'a Dependency,
+        part: &'a str,
+        failure: &'a Failure,
+        is_alone: bool,
+    },
+    Recovered {
+        dependency: &'a Dependency,
+        part: &'a str,
+        is_alone: bool,
+    },
+    /// One of the daemon's own events found no room, or was rejected.
+    OwnEventLost(&'a Failure),
+}
