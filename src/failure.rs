@@ -161,10 +161,11 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_code_with_its_class_and_hint() {
-        let manual = include_str!("../docs/failures.md");
-        for (name, class, hint) in TABLE {
-            let row = format!("| `{name}` | {} | {hint} |", format!("{class:?}").to_lowercase());
-            assert!(manual.contains(&row), "docs/failures.md lacks:\n{row}");
-        }
+        let row = |(name, class, hint): &(_, _, _)| {
+            format!("| `{name}` | {} | {hint} |\n", format!("{class:?}").to_lowercase())
+        };
+        let table =
+            format!("| Code | Class | What to do |\n|---|---|---|\n{}", TABLE.iter().map(row).collect::<String>());
+        harness::assert_section("docs/troubleshooting.md", "codes", &table);
     }
 }

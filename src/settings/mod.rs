@@ -38,45 +38,73 @@ const DAY_MS: u64 = 86_400_000;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Settings {
+    /// Part of the subscription's name, and a label of the metrics.
     pub tenant: String,
+    /// The same.
     pub namespace: String,
+    /// Required. Each event's source. On AWS it may not start with `aws.`.
     pub name: String,
+    /// Topics, partitioned or not. A short name is in `public/default`. This or a pattern is required.
     pub inputs: Vec<String>,
+    /// `persistent://TENANT/NAMESPACE/REGEX`, which must match a whole name. System topics, and those that this sink
+    /// writes to, are left out.
     pub topics_pattern: Option<String>,
+    /// More inputs, as keys. One with `regexPattern: true` below it is a pattern.
     pub input_specs: BTreeMap<String, InputSpec>,
+    /// Replicas with the same one share the messages. If unset, `TENANT/NAMESPACE/NAME`.
     pub source_subscription_name: Option<String>,
+    /// Where a new subscription starts. If unset, `Latest` for inputs and `Earliest` for a pattern. A topic, partition
+    /// or subscription that appears while the sink runs starts at `Earliest`.
     pub source_subscription_position: Option<SubscriptionPosition>,
+    /// `ATMOST_ONCE` acks before sending, so a kill loses messages. `EFFECTIVELY_ONCE` is refused.
     pub processing_guarantees: Guarantee,
+    /// Keeps each partition [in order](ordering.md).
     pub retain_ordering: bool,
+    /// Keeps each key in order.
     pub retain_key_ordering: bool,
+    /// Where [dead letters](dead-letters.md) go. If unset, `NAME-DLQ` in each input's namespace.
     pub dead_letter_topic: Option<String>,
+    /// `hold` leaves a rejected message unacked, and makes no dead letter.
     pub on_rejected: OnRejected,
-    /// Negative for no limit, as in Pulsar.
+    /// Further rounds of retries before a message is rejected, or -1 for no limit. With a limit, a long outage makes
+    /// dead letters.
     pub max_message_retries: i64,
+    /// The pause between rounds of retries.
     #[schemars(range(max = DAY_MS))]
     pub negative_ack_redelivery_delay_ms: u64,
+    /// Everything received and not yet settled.
     #[schemars(range(min = MIB))]
     pub max_buffered_bytes: usize,
+    /// The longest that a drain may take.
     #[schemars(range(max = DAY_MS))]
     pub shutdown_timeout_ms: u64,
+    /// A file, for the [older PROTOBUF schema](payloads.md#protobuf).
     pub protobuf_descriptor_set: Option<PathBuf>,
+    /// The cluster.
     pub pulsar: PulsarSettings,
+    /// The daemon's own HTTP server.
     pub admin: AdminSettings,
+    /// The target named `default`.
     pub configs: TargetSettings,
+    /// More targets, by name. They take nothing from `configs`.
     pub targets: BTreeMap<String, TargetSettings>,
+    /// Which messages go where, and as what: see [Routes](routes.md). With none, everything goes to `default`.
     pub routes: Vec<RouteSettings>,
+    /// Subscriptions to [the daemon's own events](own-events.md).
     pub events: Vec<EventsSettings>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct InputSpec {
+    /// Whether its key is a pattern.
     pub regex_pattern: bool,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AdminSettings {
+    /// Serves `/healthz`, `/readyz` and `/metrics`.
     pub listen: String,
 }
 
@@ -218,5 +246,7 @@ impl fmt::Display for Fault {
     }
 }
 
+#[cfg(test)]
+mod reference;
 #[cfg(test)]
 mod tests;

@@ -11,20 +11,28 @@ use crate::{limits, secret::Secret};
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RouteSettings {
+    /// Required. Up to 64 letters, digits and `. - _`.
     pub name: String,
+    /// An [event pattern](patterns.md), as YAML or as JSON text. If unset, every message matches.
     pub pattern: Option<String>,
+    /// A service whose answer replaces the detail.
     pub enrich: Option<EnrichSettings>,
     #[serde(flatten)]
     pub templates: TemplateSettings,
+    /// Names of targets.
     pub targets: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TemplateSettings {
+    /// A [template](routes.md#templates) of the source.
     pub source: Option<String>,
+    /// A template of the detail type, which is a CloudEvent's `type`.
     pub detail_type: Option<String>,
+    /// A template of a CloudEvent's `subject`.
     pub subject: Option<String>,
+    /// A template of the whole detail, or of a CloudEvent's data.
     pub input_template: Option<String>,
 }
 

@@ -23,14 +23,19 @@ fn the_examples_load_and_the_annotated_one_shows_the_defaults() {
 }
 
 #[test]
-fn the_manual_and_the_annotated_example_name_every_key() {
-    let schema = conform::schema();
-    let sections = ["pulsar", "admin", "configs"].map(|section| &schema["properties"][section]);
-    for section in sections.into_iter().chain([&schema]) {
-        for key in section["properties"].as_object().unwrap().keys() {
-            assert!(include_str!("../../config/annotated.yaml").contains(&format!("{key}:")), "{key}");
-            assert!(include_str!("../../docs/settings.md").contains(key), "{key}");
-        }
+fn every_example_in_the_manual_loads() {
+    let pages = std::fs::read_dir("docs").unwrap().map(|page| page.unwrap().path()).chain(["README.md".into()]);
+    let pages: Vec<_> = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect();
+    let blocks =
+        pages.iter().flat_map(|page| page.split("```yaml\n").skip(1)).filter_map(|rest| rest.split("```").next());
+    // A part of a file gets what it leaves out from the environment.
+    let rest = [("SINK_NAME", "sink"), ("SINK_INPUTS", "orders"), ("SINK_CONFIGS__EVENT_BUS_NAME", "orders")];
+    for example in
+        blocks.filter(|block| !block.starts_with("# values.yaml")).chain([include_str!("../../config/routes.yaml")])
+    {
+        let secret = concat!("file://", env!("CARGO_MANIFEST_DIR"), "/.gitignore");
+        let example = regex::Regex::new(r"file:///[\w/.-]+").unwrap().replace_all(example, secret);
+        assert_eq!(load(&example, &rest, Value::Null).err(), None, "{example}");
     }
 }
 

@@ -6,6 +6,7 @@ mod broker;
 pub mod bus;
 pub mod clients;
 mod emulator;
+mod generated;
 pub mod orders;
 pub mod patterns;
 mod process;
@@ -16,6 +17,7 @@ pub mod web;
 pub use self::{
     broker::{Broker, NO_SYSTEM_TOPICS},
     emulator::Emulator,
+    generated::{assert_generated, assert_section},
     process::{Usage, eventually, free_port, isolate, scratch, terminal},
     sink::Sink,
 };
