@@ -63,7 +63,7 @@ impl Broker {
         let main = ["org.apache.pulsar.PulsarBrokerStarter", "-c"];
         first.companions.push(companion(&first.folder, &[], &main, &(shared + &own), ports[2]).await);
         let second = format!("http://127.0.0.1:{}", ports[2]);
-        for (web, topic) in [first.admin_url.trim_end_matches("/admin/v2"), &second].into_iter().zip(topics) {
+        for (web, topic) in [first.web_url(), &second].into_iter().zip(topics) {
             let claim = format!("{web}/lookup/v2/topic/persistent/public/default/{topic}?authoritative=true");
             let is_claimed = async || http().get(&claim).send().await.is_ok_and(|answer| answer.status().is_success());
             eventually("a broker has claimed its topic", is_claimed).await;
@@ -73,9 +73,13 @@ impl Broker {
         first
     }
 
+    pub fn web_url(&self) -> &str {
+        self.admin_url.trim_end_matches("/admin/v2")
+    }
+
     /// Returns its URL. Only the oldest Pulsar has one.
     pub async fn start_proxy(&mut self) -> String {
-        let (port, web) = (free_port(), self.admin_url.trim_end_matches("/admin/v2"));
+        let (port, web) = (free_port(), self.web_url());
         let settings = format!(
             "bindAddress=127.0.0.1\nadvertisedAddress=127.0.0.1\nservicePort={port}\nwebServicePort={}\n\
              clusterName=standalone\nbrokerServiceURL={}\nbrokerWebServiceURL={web}\nbrokerProxyAllowedTargetPorts=*",

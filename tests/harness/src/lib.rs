@@ -18,7 +18,7 @@ pub use self::{
     broker::{Broker, NO_SYSTEM_TOPICS},
     emulator::Emulator,
     generated::{assert_generated, assert_section},
-    process::{Usage, eventually, free_port, isolate, scratch, terminal},
+    process::{Service, Usage, eventually, free_port, isolate, scratch, terminal},
     sink::Sink,
 };
 

@@ -31,14 +31,17 @@ impl Sink {
         adjust: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Self {
         let listen = format!("127.0.0.1:{}", free_port());
-        let folder = scratch(&format!("sinks/{}", listen.replace(':', "-")));
-        let (file, log) = (folder.join("sink.json"), folder.join("sink.log"));
+        let file = scratch(&format!("settings/{listen}")).join("sink.json");
         fs::write(&file, settings.to_string()).unwrap();
-
         let mut command = Command::new(binary.as_ref());
         isolate(&mut command).env("SINK_ADMIN__LISTEN", &listen).env("RUST_LOG", "trace");
-        command.args(["run", "--sink-config-file"]).arg(file).stderr(File::create(&log).unwrap());
-        Self { child: adjust(&mut command).spawn().unwrap(), admin: listen, log }
+        Self::spawn(adjust(command.args(["run", "--sink-config-file"]).arg(file)), listen)
+    }
+
+    /// For a command that is complete, and listens on `admin`.
+    pub fn spawn(command: &mut Command, admin: String) -> Self {
+        let log = scratch(&format!("sinks/{admin}")).join("sink.log");
+        Self { child: command.stderr(File::create(&log).unwrap()).spawn().unwrap(), admin, log }
     }
 
     pub fn log(&self) -> String {

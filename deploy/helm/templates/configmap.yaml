@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "sink.metadata" . | nindent 2 }}
+data:
+  sink.yaml: |
+    {{- include "sink.settings" . | nindent 4 }}

@@ -1,0 +1,32 @@
+{{- if .Values.keda.enabled }}
+{{- $keda := .Values.keda }}
+{{- $sink := include "sink.settings" . | fromYaml }}
+{{- $subscription := printf "%s/%s/%s" ($sink.tenant | default "public") ($sink.namespace | default "default") $sink.name }}
+{{- $inputs := required "KEDA needs topics in settings.inputs" ($sink.inputs | default nil) }}
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  {{- include "sink.metadata" . | nindent 2 }}
+spec:
+  scaleTargetRef: { name: {{ .Release.Name | quote }} }
+  # KEDA needs the subscription, which a running replica creates.
+  minReplicaCount: {{ max 1 .Values.parallelism }}
+  maxReplicaCount: {{ $keda.maxReplicas }}
+  triggers:
+    {{- range $topic := join "," $inputs | nospace | splitList "," | compact }}
+    {{- if not (contains "/" $topic) }}{{ $topic = print "public/default/" $topic }}{{ end }}
+    - type: pulsar
+      metadata:
+        adminURL: {{ required "Set keda.adminURL" $keda.adminURL | quote }}
+        topic: {{ contains "://" $topic | ternary $topic (print "persistent://" $topic) | quote }}
+        subscription: {{ $sink.sourceSubscriptionName | default $subscription | quote }}
+        isPartitionedTopic: {{ quote $keda.isPartitionedTopic }}
+        msgBacklogThreshold: {{ int64 $keda.msgBacklogThreshold | quote }}
+        {{- with $keda.authModes }}
+        authModes: {{ quote . }}
+        {{- end }}
+      {{- with $keda.authenticationRef }}
+      authenticationRef: { name: {{ quote . }} }
+      {{- end }}
+    {{- end }}
+{{- end }}

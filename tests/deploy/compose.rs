@@ -1,0 +1,62 @@
+//! The Compose file, and the CloudFormation template that its demo creates.
+
+use std::{fs, process::Command};
+
+use harness::{Broker, Emulator, Service, Sink, free_port, scratch};
+use serde_json::Value;
+
+use crate::{BINARY, run, tool};
+
+fn services(variables: &[(&str, &str)]) -> Value {
+    let config = run(tool("docker-compose").args(["config", "--format", "json"]).envs(variables.iter().copied()), "");
+    serde_json::from_str::<Value>(&config.unwrap()).unwrap()["services"].take()
+}
+
+#[test]
+fn ports_are_on_loopback_and_one_variable_leads_away_from_the_emulator() {
+    let file = scratch("compose").join("aws.env");
+    fs::write(&file, "AWS_REGION=eu-west-1\n").unwrap();
+    let services = services(&[("AWS_ENV", file.to_str().unwrap())]);
+    let ports = services.as_object().unwrap().values().flat_map(|service| service["ports"].as_array()).flatten();
+    assert_eq!(ports.map(|port| &port["host_ip"]).collect::<Vec<_>>(), ["127.0.0.1"; 4]);
+    let environment = &services["sink"]["environment"];
+    assert!(environment["AWS_REGION"] == "eu-west-1" && environment["AWS_ENDPOINT_URL"].is_null());
+}
+
+#[tokio::test]
+async fn with_their_own_commands_and_variables_its_services_move_orders_to_the_stacks_queue() {
+    let (broker, aws) =
+        (Broker::start("compose-broker", &[]).await, Emulator::start_ministack("compose-emulator").await);
+    let (services, admin) = (services(&[]), format!("127.0.0.1:{}", free_port()));
+    let addresses = [
+        ("http://emulator:4566", &*aws.url),
+        ("http://127.0.0.1:4566", &aws.url),
+        ("http://pulsar:8080", broker.web_url()),
+        ("pulsar://pulsar:6650", &broker.url),
+        ("/deploy/", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/")),
+    ];
+    let moved = |value: &Value| {
+        addresses.iter().fold(value.as_str().unwrap().to_owned(), |text, (old, new)| text.replace(old, new))
+    };
+    let environment = |name: &str| {
+        services[name]["environment"].as_object().unwrap().iter().map(|(name, value)| (name, moved(value)))
+    };
+    let arguments = |list: &Value, skipped| list.as_array().unwrap()[skipped..].iter().map(moved).collect::<Vec<_>>();
+
+    run(Command::new("python3").args(arguments(&services["emulator"]["healthcheck"]["test"], 2)), "").unwrap();
+    for _ in ["up", "up again"] {
+        run(Command::new("python3").args(arguments(&services["setup"]["command"], 1)).envs(environment("setup")), "")
+            .unwrap();
+    }
+    let mut command = Command::new(BINARY);
+    let mut sink =
+        Sink::spawn(command.env_clear().envs(environment("sink")).env("SINK_ADMIN__LISTEN", &admin).arg("run"), admin);
+    let log = scratch("compose-orders").join("log");
+    let mut orders = Service::start(log.clone(), |command| {
+        command.arg("python3").args(arguments(&services["orders"]["command"], 1)).envs(environment("orders"))
+    });
+    let has_come = async || fs::read_to_string(&log).unwrap().contains(r#""data": {"id": 2, "status": "PLACED"}"#);
+    orders.wait_until("the second order is in the queue", has_come).await;
+    sink.stop().await;
+    assert!(!sink.log().contains("WARN"), "{}", sink.log());
+}
