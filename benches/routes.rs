@@ -1,12 +1,13 @@
-//! What patterns, templates, fan-out and enrichment cost, on 1 KB orders.
+//! What patterns, templates, enrichment, formats, targets and own events cost, on 1 KB orders.
 //!
-//! `cargo bench --bench routes -- [filter] [send]`. Linux only.
+//! `cargo bench --bench routes -- [filter] [send] [forms]`. Linux only.
 
 use std::time::Instant;
 
 use harness::{
     Broker, Sink,
     bench::{fill, is_chosen, stage},
+    bus::{Bus, Service},
     web::Web,
 };
 use serde_json::{Value, json};
@@ -37,7 +38,7 @@ async fn main() {
                 (0..30).map(|n| route(n, json!({ "status": [{ "prefix": n.to_string() }] }))).collect(),
             ),
         ] {
-            measure(&broker, case, "filtered", 500_000, routes).await;
+            measure(&broker, case, "filtered", 500_000, |settings, _| settings["routes"] = routes.clone()).await;
         }
     }
     if is_chosen("send") {
@@ -55,17 +56,35 @@ async fn main() {
             ("sent by two routes", json!([{ "name": "a" }, { "name": "b" }])),
             ("enriched and sent", json!([{ "name": "r", "enrich": { "url": web.url } }])),
         ] {
-            measure(&broker, case, "sent", 100_000, routes).await;
+            measure(&broker, case, "sent", 100_000, |settings, _| settings["routes"] = routes.clone()).await;
+        }
+    }
+    if is_chosen("forms") {
+        fill(&broker, "formed", 200_000, 12, 100).await;
+        let listen = |types| json!([{ "types": types, "backpressurePolicy": "Block", "to": { "target": "default" } }]);
+        for (case, service, format, events) in [
+            ("with no subscriber to own events", Service::Classic, "", json!([])),
+            ("with a subscriber to Sink* and Service*", Service::Classic, "", listen("Sink*,Service*")),
+            ("with a subscriber to MessageFailed", Service::Classic, "", listen("MessageFailed")),
+            ("with each MessageCompleted sent too", Service::Classic, "", listen("MessageCompleted")),
+            ("wrapped as CloudEvents", Service::Classic, "cloudevents", json!([])),
+            ("to Alibaba Cloud", Service::Alibaba, "", json!([])),
+        ] {
+            let adjust = |settings: &mut Value, bus: &Bus| {
+                (settings["configs"], settings["events"]) = (bus.target(service), events.clone());
+                settings["configs"]["format"] = format.into();
+            };
+            measure(&broker, case, "formed", 200_000, adjust).await;
         }
     }
 }
 
 /// Prints the round whose CPU time is the median. It includes the start of the process.
-async fn measure(broker: &Broker, case: &str, topic: &str, messages: usize, routes: Value) {
+async fn measure(broker: &Broker, case: &str, topic: &str, messages: usize, adjust: impl Fn(&mut Value, &Bus)) {
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
-        let (_bus, mut settings) = stage(broker, topic).await;
-        settings["routes"] = routes.clone();
+        let (bus, mut settings) = stage(broker, topic).await;
+        adjust(&mut settings, &bus);
         let (start, sink) = (Instant::now(), Sink::start(BINARY, &settings));
         let is_done =
             async || sink.metric("received_total").await == messages as u64 && sink.metric("buffered_bytes").await == 0;

@@ -1,6 +1,7 @@
 //! Drains a backlog of 1 KB orders into a stand-in bus, then has the AWS SDK alone send the same events.
 //!
-//! `cargo bench --bench throughput -- [json] [avro] [protobuf] [--events N] [--batch N] [--items N] [--partitions N]`. Linux only.
+//! `cargo bench --bench throughput -- [json] [zstd] [avro] [protobuf] [v2] [--events N] [--batch N] [--items N]
+//! [--partitions N]`. Linux only.
 
 use std::{
     env, fs,
@@ -15,7 +16,8 @@ use std::{
 };
 
 use aws_config::{BehaviorVersion, retry::RetryConfig, stalled_stream_protection::StalledStreamProtectionConfig};
-use aws_sdk_eventbridge::{Client, types::PutEventsRequestEntry};
+use aws_sdk_eventbridge as classic;
+use aws_sdk_eventbridgev2 as v2;
 use harness::{
     Broker, Sink, Usage,
     bus::{self, Bus},
@@ -28,6 +30,7 @@ use serde_json::json;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const FORMATS: [Format; 4] = [Format::Json, Format::Zstd, Format::Avro, Format::Protobuf];
 const DISTINCT_ORDERS: usize = 1000;
 const BUS_DELAY: Duration = Duration::from_millis(20);
 /// The sink's default `maxInFlight`.
@@ -60,17 +63,18 @@ impl Measured {
 #[tokio::main]
 async fn main() {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    if let [flag, details, topic, events] = &arguments[..]
+    if let [flag, details, topic, events, bus] = &arguments[..]
         && flag == "--sdk-alone"
     {
-        return send_with_sdk(details, topic, events.parse().unwrap()).await;
+        return send_with_sdk(details, topic, events.parse().unwrap(), bus == bus::V2_ARN).await;
     }
     let option = |name: &str, default: usize| {
         arguments.iter().skip_while(|argument| *argument != name).nth(1).map_or(default, |n| n.parse().unwrap())
     };
     let (events, batch, items) = (option("--events", 300_000), option("--batch", 100), option("--items", 12));
     let is_named = |format: &Format| arguments.iter().any(|name| name.eq_ignore_ascii_case(&format!("{format:?}")));
-    let formats = Format::ALL.into_iter().filter(|format| is_named(format) || !Format::ALL.iter().any(is_named));
+    let formats = FORMATS.into_iter().filter(|format| is_named(format) || !FORMATS.iter().any(is_named));
+    let bus_name = if arguments.iter().any(|name| name == "v2") { bus::V2_ARN } else { bus::NAME };
 
     let broker = Broker::start("bench-broker", &[]).await;
     println!("{events} events, in producer batches of {batch}, to a bus that answers after {BUS_DELAY:?}");
@@ -92,9 +96,9 @@ async fn main() {
         let (mut sink, mut sdk, mut details) = (Vec::new(), Vec::new(), Vec::new());
         for round in 0..ROUNDS {
             let measured;
-            (measured, details) = run_sink(&broker, &topic, &round.to_string(), events).await;
+            (measured, details) = run_sink(&broker, &topic, &round.to_string(), events, bus_name).await;
             sink.push(measured);
-            sdk.push(run_sdk(&details, &topic, events).await);
+            sdk.push(run_sdk(&details, &topic, events, bus_name).await);
         }
         let (sink, sdk) = (Measured::summary(&sink), Measured::summary(&sdk));
         let detail_bytes = details.iter().map(String::len).sum::<usize>() / details.len();
@@ -119,14 +123,20 @@ async fn slow_bus() -> Bus {
 }
 
 /// The time runs from the start of the process to the last event. Also returns some of the events' details.
-async fn run_sink(broker: &Broker, topic: &str, subscription: &str, events: usize) -> (Measured, Vec<String>) {
+async fn run_sink(
+    broker: &Broker,
+    topic: &str,
+    subscription: &str,
+    events: usize,
+    bus_name: &str,
+) -> (Measured, Vec<String>) {
     let bus = slow_bus().await;
     let settings = json!({
         "name": NAME,
         "inputs": [topic],
         "sourceSubscriptionName": subscription,
         "pulsar": { "serviceUrl": broker.url },
-        "configs": { "eventBusName": bus::NAME, "endpoint": bus.url },
+        "configs": { "eventBusName": bus_name, "endpoint": bus.url },
     });
     let start = Instant::now();
     let mut sink = Sink::start(env!("CARGO_BIN_EXE_pulsar-eventbridge-sink"), &settings);
@@ -139,14 +149,14 @@ async fn run_sink(broker: &Broker, topic: &str, subscription: &str, events: usiz
     (Measured { elapsed, usage }, bus.accepted().into_iter().map(|entry| entry.detail).collect())
 }
 
-async fn run_sdk(details: &[String], topic: &str, events: usize) -> Measured {
+async fn run_sdk(details: &[String], topic: &str, events: usize, bus_name: &str) -> Measured {
     let bus = slow_bus().await;
     let file = scratch("bench-sdk").join("details");
     fs::write(&file, details.join("\n")).unwrap();
     let mut command = Command::new(env::current_exe().unwrap());
     isolate(&mut command).env("AWS_ENDPOINT_URL", &bus.url).stdin(Stdio::piped()).stdout(Stdio::piped());
     let start = Instant::now();
-    let mut child = command.arg("--sdk-alone").arg(file).args([topic, &events.to_string()]).spawn().unwrap();
+    let mut child = command.arg("--sdk-alone").arg(file).args([topic, &events.to_string(), bus_name]).spawn().unwrap();
     bus.wait_for(events).await;
     let elapsed = start.elapsed();
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
@@ -156,31 +166,50 @@ async fn run_sdk(details: &[String], topic: &str, events: usize) -> Measured {
 }
 
 /// The least that any sender on this SDK must do. It then stays, to be measured, until its input closes.
-async fn send_with_sdk(details: impl AsRef<Path>, topic: &str, events: usize) {
+async fn send_with_sdk(details: impl AsRef<Path>, topic: &str, events: usize, is_v2: bool) {
     let details: Arc<[String]> = fs::read_to_string(details).unwrap().lines().map(String::from).collect();
     let config = aws_config::defaults(BehaviorVersion::latest())
         .retry_config(RetryConfig::disabled())
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
-    let (client, sent) = (Client::new(&config.load().await), Arc::new(AtomicUsize::new(0)));
+    let (config, sent) = (config.load().await, Arc::new(AtomicUsize::new(0)));
+    let clients = (classic::Client::new(&config), v2::Client::new(&config));
     let largest_entry = details.iter().map(String::len).max().unwrap() + 256;
-    let per_call = ((1 << 20) / largest_entry).min(10);
+    let per_call = ((1 << 20) / largest_entry).min(if is_v2 { 100 } else { 10 });
     let mut senders = tokio::task::JoinSet::new();
     for _ in 0..CALLS_IN_FLIGHT {
-        let (client, sent, details) = (client.clone(), sent.clone(), details.clone());
+        let (clients, sent, details) = (clients.clone(), sent.clone(), details.clone());
         let detail_type = format!("persistent://public/default/{topic}");
         senders.spawn(async move {
             while let Some(first) = Some(sent.fetch_add(per_call, Ordering::Relaxed)).filter(|&first| first < events) {
-                let entries = (first..events.min(first + per_call)).map(|index| {
-                    let entry = PutEventsRequestEntry::builder().event_bus_name(bus::NAME).source(NAME);
-                    let entry = entry.detail_type(&detail_type).time(SystemTime::now().into());
-                    entry.detail(&details[index % details.len()]).build()
-                });
-                let answer = client.put_events().set_entries(Some(entries.collect())).send().await.unwrap();
-                assert_eq!(answer.failed_entry_count(), 0);
+                let batch =
+                    (first..events.min(first + per_call)).map(|index| (index, &*details[index % details.len()]));
+                let failed = match is_v2 {
+                    true => put_on_v2(&clients.1, &detail_type, batch).await,
+                    false => put_on_classic(&clients.0, &detail_type, batch).await,
+                };
+                assert_eq!(failed, 0);
             }
         });
     }
     senders.join_all().await;
     println!("sent");
     std::io::stdin().lines().for_each(drop);
+}
+
+async fn put_on_classic(client: &classic::Client, kind: &str, batch: impl Iterator<Item = (usize, &str)>) -> i32 {
+    let entries = batch.map(|(_, detail)| {
+        let entry = classic::types::PutEventsRequestEntry::builder().event_bus_name(bus::NAME).source(NAME);
+        entry.detail_type(kind).time(SystemTime::now().into()).detail(detail).build()
+    });
+    client.put_events().set_entries(Some(entries.collect())).send().await.unwrap().failed_entry_count()
+}
+
+async fn put_on_v2(client: &v2::Client, kind: &str, batch: impl Iterator<Item = (usize, &str)>) -> i32 {
+    let entries = batch.map(|(index, detail)| {
+        let metadata = v2::types::PutEventsSystemMetadata::builder().deduplication_id(format!("{index:036}")).build();
+        let entry = v2::types::PutEventsRequestEntry::builder().source(NAME).system_metadata(metadata);
+        entry.detail_type(kind).time(SystemTime::now().into()).detail(detail).build().unwrap()
+    });
+    let call = client.put_events().event_bus_arn(bus::V2_ARN).set_entries(Some(entries.collect()));
+    call.send().await.unwrap().failed_entry_count()
 }

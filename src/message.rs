@@ -1,6 +1,6 @@
 //! A message as it was published.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::{DateTime, Datelike, SecondsFormat, Utc};
@@ -75,16 +75,24 @@ impl Content {
 
 impl Message {
     /// The id as Pulsar's Java client prints it.
-    pub fn id(&self) -> impl fmt::Display {
+    pub fn id(&self) -> String {
+        let mut id = String::new();
+        self.write_id(|part| id.push_str(part));
+        id
+    }
+
+    pub fn write_id(&self, mut write: impl FnMut(&str)) {
         let Envelope { partition, position, first_chunk, .. } = &*self.envelope;
-        let partition = partition.index.map_or(-1, i64::from);
-        fmt::from_fn(move |formatter| {
-            if let Some(first) = first_chunk {
-                write!(formatter, "{}:{}:{partition};", first.ledger, first.entry)?;
-            }
-            write!(formatter, "{}:{}:{partition}", position.ledger, position.entry)?;
-            self.batch_index.map_or(Ok(()), |index| write!(formatter, ":{index}"))
-        })
+        let mut number = |before: &str, number: i128| {
+            write(before);
+            write(itoa::Buffer::new().format(number));
+        };
+        for (before, position) in ["", ";"].into_iter().zip(first_chunk.iter().chain([position])) {
+            number(before, position.ledger.into());
+            number(":", position.entry.into());
+            number(":", partition.index.map_or(-1, i128::from));
+        }
+        self.batch_index.into_iter().for_each(|index| number(":", index as i128));
     }
 
     /// When it happened. A producer that counts its event time in microseconds should not have it refused for that.

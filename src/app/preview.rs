@@ -119,7 +119,7 @@ fn event_line(leg: &Leg, event: &Event) -> String {
     line.value(event.resource.as_deref().as_slice());
     line.key("detail");
     // In valid JSON a line break can only be white space.
-    event.detail.split('\n').flat_map(|part| part.split('\r')).for_each(|part| line.raw(part));
+    event.detail.text().split('\n').flat_map(|part| part.split('\r')).for_each(|part| line.raw(part));
     line.raw("}\n");
     line.finish()
 }
@@ -136,7 +136,7 @@ fn unsent_line(message: &Message, leg: &Leg, verdict: &str, why: Value) -> Strin
         "target": leg.target.as_deref(),
         "event": leg.event,
         "topic": message.envelope.partition.name.to_string(),
-        "message_id": message.id().to_string(),
+        "message_id": message.id(),
     });
     format!("{line}\n")
 }

@@ -45,7 +45,7 @@ pub fn compose(message: &Message, leg: &Leg, failure: &Failure, subscription: &s
     let added = [
         (TOPIC, Some(envelope.partition.name.to_string())),
         (SUBSCRIPTION, Some(subscription.into())),
-        (MESSAGE_ID, Some(message.id().to_string())),
+        (MESSAGE_ID, Some(message.id())),
         (FORMAT, Some(format.into())),
         (ROUTE, leg.route.as_deref().map(String::from)),
         (TARGET, leg.target.as_deref().map(String::from)),

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::Encoding;
+use simdutf8::compat::from_utf8;
 
 use super::{Data, check_output, unsupported};
 use crate::{
@@ -36,7 +37,7 @@ impl Charset {
 
     fn read(self, bytes: &[u8]) -> Option<Cow<'_, str>> {
         match self {
-            Self::Utf8 => str::from_utf8(bytes).ok().map(Cow::Borrowed),
+            Self::Utf8 => from_utf8(bytes).ok().map(Cow::Borrowed),
             Self::Latin1 => Some(encoding_rs::mem::decode_latin1(bytes)),
             Self::Other(encoding) => Some(encoding.decode(bytes)).filter(|(.., lossy)| !lossy).map(|(text, ..)| text),
         }
@@ -49,7 +50,7 @@ fn validate(text: &str) -> Result<&str, Failure> {
 
 pub fn json(payload: &[u8]) -> Result<Data<'_>, Failure> {
     check_output(payload.len())?;
-    let text = str::from_utf8(payload).map_err(|error| Code::InvalidJson.because(error))?;
+    let text = from_utf8(payload).map_err(|error| Code::InvalidJson.because(error))?;
     Ok(Data::Json(validate(text)?.into()))
 }
 

@@ -15,6 +15,7 @@ use crate::{
 pub struct Call {
     pub started: Instant,
     pub events: usize,
+    pub bytes: usize,
     /// Once each.
     pub lanes: Vec<Lane>,
     pub published: Option<Span>,

@@ -18,6 +18,7 @@ impl Delivery {
     pub(super) fn conclude(&mut self, answer: Answer) {
         self.adjust_pace(&answer);
         let Answer { mut call, failed, whole_call, trial_passed } = answer;
+        self.bytes_in_flight -= call.bytes;
         self.unconfirmed.record(call.published);
         let split = match &failed[..] {
             [(_, failure), _, ..] if whole_call && failure.code.class() == Class::Rejected => Some(halves as Split),

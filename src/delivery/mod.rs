@@ -54,6 +54,7 @@ pub struct Delivery {
     /// Calls that take no other events: the parts of a refused one, and trials of what is held.
     set_apart: VecDeque<Vec<Job>>,
     calls: JoinSet<Answer>,
+    bytes_in_flight: usize,
     retries: DelayQueue<Job>,
     held: Held,
     pace: Pace,
@@ -74,6 +75,7 @@ impl Delivery {
             batcher: Batcher::new(policy.limits, policy.linger),
             set_apart: VecDeque::new(),
             calls: JoinSet::new(),
+            bytes_in_flight: 0,
             retries: DelayQueue::new(),
             held: Held::new(observer.status(policy.dependency.clone(), format!("events for {}", policy.service))),
             pace: Pace::new(policy.calls.max_calls_per_second, Instant::now()),
@@ -149,6 +151,7 @@ impl Delivery {
     /// A batch is formed only when its call may start. Returns when to look again, if time is what is lacking.
     fn start_calls(&mut self, more_may_come: bool) -> Option<Instant> {
         while self.calls.len() < self.policy.max_in_flight.min(self.pace.window)
+            && self.bytes_in_flight < self.policy.bytes_in_flight
             && !(self.batcher.is_empty() && self.set_apart.is_empty())
         {
             let now = Instant::now();
@@ -191,7 +194,9 @@ impl Delivery {
             Span::of(jobs.iter().filter_map(Job::receipt).map(|receipt| receipt.message().envelope.publish_time));
         self.pace.started(now);
         self.unconfirmed.record(published);
-        let call = Call { started: now, events: jobs.len(), lanes, published };
+        let call =
+            Call { started: now, events: jobs.len(), bytes: jobs.iter().map(|job| job.size).sum(), lanes, published };
+        self.bytes_in_flight += call.bytes;
         self.calls.spawn(call.make(self.target.clone(), self.policy.dependency.clone(), jobs, self.observer.clone()));
     }
 }

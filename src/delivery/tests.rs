@@ -53,7 +53,7 @@ impl Target for Scripted {
 
 impl Scripted {
     async fn answer(&self, events: &[&Event]) -> Result<Results, Failure> {
-        let events: Vec<usize> = events.iter().map(|event| event.detail.parse().unwrap()).collect();
+        let events: Vec<usize> = events.iter().map(|event| event.detail.text().parse().unwrap()).collect();
         let verdict = self.judge.lock()(self.start.elapsed(), &events);
         let accepted = events.iter().zip(verdict.iter().flatten()).filter(|(_, code)| code.is_none());
         let accepted = accepted.map(|(&event, _)| event).collect();
@@ -102,7 +102,8 @@ impl Scripted {
             let mut source = FileSource::new(lines.as_bytes(), partition, Budget::new(usize::MAX));
             for number in 0..count {
                 let (mut received, key) = (source.next().await.unwrap().unwrap(), (number % keys).to_string());
-                let event = Event { detail: number.to_string(), detail_type: key.as_str().into(), ..Event::default() };
+                let event =
+                    Event { detail: number.to_string().into(), detail_type: key.as_str().into(), ..Event::default() };
                 received.message.content.key = Some(key);
                 let (turn, memory) = (turns.take(&received.message).await, budgets.events.charge(EVENT_BYTES).await);
                 let receipt = Receipt::new(received.message, received.handle, turn, None).fork(Leg::default(), memory);

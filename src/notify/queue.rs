@@ -61,12 +61,13 @@ impl Queue {
             return Err(Code::QueueFull.because(format!("{} has no room", self.name)));
         };
         let (source, detail_type) = (own.sink.into(), <&str>::from(own.kind).into());
-        let mut event = Event { source, detail_type, time: Utc::now(), detail: json.into(), ..Event::default() };
+        let mut event =
+            Event { source, detail_type, time: Utc::now(), detail: json.to_owned().into(), ..Event::default() };
         let Some(target) = &self.target else { return Ok(Job::of_own_event(event, json.len(), place)) };
 
         let id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string();
         if target.format() == Format::Cloudevents {
-            event.detail = cloud_event(own, json, &id, target);
+            event.detail = cloud_event(own, json, &id, target).into();
         }
         event.id = Some(id);
         let size = Contract::of(target).admit(&event)?;

@@ -120,7 +120,9 @@ fn items<'a>(value: &'a Node<'a>) -> impl Iterator<Item = &'a Node<'a>> {
 /// An object's member, as if each name with dots were nested objects.
 fn field<'a>(object: &'a Node<'a>, name: &str) -> Option<&'a Node<'a>> {
     let (mut plain, mut dotted) = (None, Vec::new());
-    for &(other, member) in object.parts() {
+    for &(other, member) in
+        object.parts().iter().filter(|(other, _)| name.is_empty() || other.bytes().next() == name.bytes().next())
+    {
         match other.strip_prefix(name) {
             Some("") => plain = Some(member),
             rest => dotted.extend(rest.and_then(|rest| Some((rest.strip_prefix('.')?, member)))),

@@ -8,6 +8,8 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use super::{form::Form, metadata, payload::Payload};
 use crate::{
     cloudevent::CloudEvent,
+    decode::Data,
+    event::Detail,
     json::{Node, Writer},
     message::Message,
     settings::{Format, MetadataField},
@@ -57,20 +59,31 @@ impl<'a> Draft<'a> {
     }
 
     /// In the format `pulsar`.
-    pub fn detail(&self) -> String {
+    pub fn detail(&self) -> Detail {
         let data = match self.body {
             Body::Payload(payload) => payload.data(self.form.omits_nulls),
-            Body::Answer(answer) => return answer.into(),
-            Body::Carried(event) => return event.0.json().into(),
+            Body::Answer(answer) => return answer.to_owned().into(),
+            Body::Carried(event) => return event.0.to_json().into(),
         };
-        let mut detail = Writer::with_capacity(data.len() + 128);
-        detail.raw("{");
-        data.write_member("data", &mut detail);
+        let unchanged = match (&data, &self.message.content.payload) {
+            (Data::Json(text), Some(payload)) if payload.as_ptr_range().contains(&text.as_ptr()) => {
+                Some(payload.slice_ref(text.as_bytes()))
+            }
+            _ => None,
+        };
+        let mut detail = Writer::with_capacity(if unchanged.is_some() { 64 } else { data.len() + 128 });
+        if unchanged.is_none() {
+            detail.raw("{");
+            data.write_member("data", &mut detail);
+        }
         for (field, label) in &self.form.fields {
             metadata::write(*field, label, self.message, &mut detail);
         }
         detail.raw("}");
-        detail.finish()
+        match unchanged {
+            Some(data) => Detail::around(data, detail.finish()),
+            None => detail.finish().into(),
+        }
     }
 
     /// The event as a rule would see it, and `pulsar`.

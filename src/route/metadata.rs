@@ -20,7 +20,12 @@ pub fn write(field: MetadataField, label: &str, message: &Message, json: &mut Wr
         MetadataField::Partition => member(label, envelope.partition.index, json),
         MetadataField::EventTime => member(label, content.event_time, json),
         MetadataField::PublishTime => member(label, Some(envelope.publish_time), json),
-        MetadataField::MessageId => member(label, Some(format_args!("{}", message.id())), json),
+        MetadataField::MessageId => {
+            json.raw(label);
+            json.raw("\"");
+            message.write_id(|part| json.raw(part));
+            json.raw("\"");
+        }
         MetadataField::SequenceId => member(label, content.sequence_id, json),
         MetadataField::ProducerName => member(label, envelope.producer_name.as_ref(), json),
         MetadataField::Key => member(label, content.key.as_ref(), json),

@@ -101,7 +101,7 @@ impl Router {
             cloudevent::unpack(&message.content, data.map_err(Failure::clone), &arena)
         });
 
-        let mut legs = Legs { message, only, observer, all: Vec::new(), bytes: 0, requests: HashMap::new() };
+        let mut legs = Legs { message, only, observer, all: Vec::with_capacity(1), bytes: 0, requests: HashMap::new() };
         // A dead letter whose leg is gone would otherwise count as filtered out.
         let mut has_leg = false;
         for (place, outlet) in self.outlets.iter().enumerate() {
@@ -203,7 +203,7 @@ impl Route {
         Ok(Outgoing {
             destination,
             size: detail.len(),
-            event: Event { detail, ..Event::default() },
+            event: Event { detail: detail.into(), ..Event::default() },
             onward: Vec::new(),
         })
     }
@@ -220,7 +220,7 @@ impl Legs<'_> {
 /// The memory that a leg takes. A dead letter is a copy of the whole message.
 pub fn weight(message: &Message, outgoing: &Result<Outgoing, Failure>) -> usize {
     let own = match outgoing {
-        Ok(outgoing) => outgoing.event.detail.capacity(),
+        Ok(outgoing) => outgoing.event.detail.weight(),
         Err(failure) => failure.reason.len() + message.content.payload.as_ref().map_or(0, |payload| payload.len()),
     };
     size_of::<Routed>() + own

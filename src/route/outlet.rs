@@ -54,7 +54,7 @@ impl Outlet {
         match (self.form.contract.service, cloud_event) {
             (Service::V2, _) => {
                 let [route, target] = [&leg.route, &leg.target].map(|name| name.as_deref().unwrap_or_default());
-                event.id = Some(stamp::id(draft.message, leg.event, &[&self.sender, route, target]).to_string());
+                event.id = Some(stamp::id(draft.message, leg.event, &[&self.sender, route, target]).into());
                 event.group = stamp::group(draft.message, self.order);
             }
             (Service::Alibaba, Some(cloud_event)) => {

@@ -76,7 +76,7 @@ impl Shape {
             detail_type: first_of(detail_type, "type", message.envelope.partition.topic.name()),
             time: draft.time(),
             resource: form.resource.clone(),
-            detail: cloud_event.map(|event| event.0.to_json()).or(input).unwrap_or_else(|| draft.detail()),
+            detail: cloud_event.map(|event| event.0.to_json()).or(input).map_or_else(|| draft.detail(), Into::into),
             trace_header: traceparent.and_then(|traceparent| stamp::trace_header(&traceparent)),
             ..Event::default()
         };

@@ -1,6 +1,6 @@
 //! The ids that go with an event. Each comes from the message alone, so every replica and every retry gives the same.
 
-use sha2::{Digest, Sha256};
+use twox_hash::XxHash3_128;
 use uuid::{Builder, Uuid};
 
 use crate::message::{Message, Order};
@@ -8,13 +8,13 @@ use crate::message::{Message, Order};
 const LONGEST_GROUP: usize = 128;
 
 fn digest<'a>(numbers: &[u64], texts: impl IntoIterator<Item = &'a [u8]>) -> Uuid {
-    let mut hash = Sha256::new();
-    numbers.iter().for_each(|number| hash.update(number.to_le_bytes()));
+    let mut bytes = Vec::with_capacity(256);
+    numbers.iter().for_each(|number| bytes.extend(number.to_le_bytes()));
     for text in texts {
-        hash.update((text.len() as u32).to_le_bytes());
-        hash.update(text);
+        bytes.extend((text.len() as u32).to_le_bytes());
+        bytes.extend_from_slice(text);
     }
-    Builder::from_custom_bytes(*hash.finalize().first_chunk().expect("it has 32 bytes")).into_uuid()
+    Builder::from_custom_bytes(XxHash3_128::oneshot(&bytes).to_be_bytes()).into_uuid()
 }
 
 /// Differs with the message, `event` and each of `names`.

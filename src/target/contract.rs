@@ -4,7 +4,7 @@ use crate::{
     cloudevent::CloudEvent,
     event::{Event, LONGEST_DETAIL_TYPE},
     failure::{Code, Failure},
-    json, limits,
+    limits,
     settings::{Service, TargetSettings},
 };
 
@@ -85,7 +85,7 @@ impl Contract {
             let why = format!("the event has {size} bytes, and EventBridge's limit is {}", self.limits.bytes);
             return Err(Code::TooLarge.because(why));
         }
-        if json::nests_deeper(&event.detail, limits::DEPTH) {
+        if event.detail.nests_deeper(limits::DEPTH) {
             limits::check_depth(limits::DEPTH + 1)?;
         }
         Ok(size)

@@ -53,7 +53,7 @@ fn detail_of(body: &[u8]) -> Result<String, String> {
 impl Target for Enrichment {
     fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Results> {
         let call = async {
-            let answer = self.webhook.post(events[0].detail.clone()).await?;
+            let answer = self.webhook.post(events[0].detail.text()).await?;
             Ok(Results::from_iter([async { self.read(answer?).await }.await]))
         };
         call.boxed()

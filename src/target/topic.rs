@@ -29,7 +29,7 @@ impl TopicTarget {
 impl Target for TopicTarget {
     fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Results> {
         let message = |event: &&Event| Content {
-            payload: Some(event.detail.clone().into()),
+            payload: Some(event.detail.text().into()),
             properties: vec![("type".into(), event.detail_type.to_string())],
             ..Content::default()
         };

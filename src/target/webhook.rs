@@ -90,7 +90,7 @@ impl Webhook {
 /// For the daemon's own events.
 impl Target for Webhook {
     fn put<'a>(&'a self, events: &'a [&Event]) -> Reply<'a, Results> {
-        let details = events.iter().map(|event| event.detail.as_str()).collect::<Vec<_>>().join(",");
+        let details = events.iter().map(|event| event.detail.text()).collect::<Vec<_>>().join(",");
         let call = async move {
             let answer = self.post(if self.takes_arrays { format!("[{details}]") } else { details }).await??;
             // Reading it frees the connection for the next call.

@@ -88,7 +88,7 @@ pub struct OwnEvent<'a> {
 
 impl<'a> OwnEvent<'a> {
     pub(super) fn about(message: &'a Message) -> Self {
-        let (topic, id) = (message.envelope.partition.name.name(), message.id().to_string());
+        let (topic, id) = (message.envelope.partition.name.name(), message.id());
         Self { topic: Some(topic), message_id: Some(id), ..Self::default() }
     }
 

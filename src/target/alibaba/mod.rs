@@ -45,7 +45,7 @@ impl Alibaba {
     async fn put_valid(&self, events: &[&Event]) -> Result<Results, Failure> {
         let verdicts = self.rules.check(&self.api, events).await?;
         let valid = events.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
-        let details: Vec<_> = valid.map(|(event, _)| event.detail.as_str()).collect();
+        let details: Vec<_> = valid.map(|(event, _)| event.detail.text()).collect();
         let answer = match details.is_empty() {
             true => Answer { request_id: None, failed_entry_count: 0, entry_list: None },
             false => self.api.call("putEvents", format!("[{}]", details.join(","))).await?,

@@ -20,7 +20,7 @@ pub async fn put(client: &Client, settings: &TargetSettings, events: &[&Event]) 
             .time(DateTime::from_millis(event.time.timestamp_millis()))
             .set_resources(event.resource.as_deref().map(|resource| vec![resource.into()]))
             .set_trace_header(event.trace_header.clone())
-            .detail(&event.detail)
+            .detail(event.detail.text())
             .build()
     });
     let call = client.put_events().set_endpoint_id(settings.endpoint_id.clone()).set_entries(Some(entries.collect()));

@@ -25,7 +25,7 @@ pub async fn put(client: &Client, settings: &TargetSettings, events: &[&Event]) 
             .time(DateTime::from_millis(event.time.timestamp_millis()))
             .set_resources(event.resource.as_deref().map(|resource| vec![resource.into()]))
             .system_metadata(metadata.set_event_group_id(event.group.clone()).build())
-            .detail(&event.detail)
+            .detail(event.detail.text())
             .build()
             .expect("it has a source and a detail type")
     });

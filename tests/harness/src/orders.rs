@@ -1,9 +1,12 @@
-//! Made-up orders in three formats, published with the `pulsar` crate.
+//! Made-up orders in several formats, published with the `pulsar` crate.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::try_join_all;
 use prost_reflect::{DynamicMessage, prost::Message};
-use pulsar::{ProducerOptions, Pulsar, TokioExecutor, proto, proto::schema::Type, routing_policy::RoutingPolicy};
+use pulsar::{
+    ProducerOptions, Pulsar, TokioExecutor, compression::Compression, proto, proto::schema::Type,
+    routing_policy::RoutingPolicy,
+};
 use serde_json::{Value, json};
 
 use crate::{Broker, descriptors};
@@ -13,6 +16,8 @@ const AVRO_SCHEMA: &str = include_str!("../proto/order.avsc");
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     Json,
+    /// JSON, compressed.
+    Zstd,
     Avro,
     Protobuf,
 }
@@ -40,7 +45,7 @@ impl Format {
 
     fn schema(self) -> proto::Schema {
         let (kind, definition) = match self {
-            Self::Json => (Type::Json, AVRO_SCHEMA.into()),
+            Self::Json | Self::Zstd => (Type::Json, AVRO_SCHEMA.into()),
             Self::Avro => (Type::Avro, AVRO_SCHEMA.into()),
             Self::Protobuf => {
                 let definition = json!({
@@ -56,7 +61,7 @@ impl Format {
 
     pub fn encode(self, orders: impl Iterator<Item = Value>) -> Vec<Vec<u8>> {
         match self {
-            Self::Json => orders.map(|order| order.to_string().into()).collect(),
+            Self::Json | Self::Zstd => orders.map(|order| order.to_string().into()).collect(),
             Self::Avro => {
                 let schema = apache_avro::Schema::parse_str(AVRO_SCHEMA).unwrap();
                 let writer = apache_avro::writer::datum::GenericDatumWriter::builder(&schema).build().unwrap();
@@ -75,8 +80,15 @@ impl Format {
         let pulsar = Pulsar::builder(&broker.url, TokioExecutor).build().await.unwrap();
         let (schema, batch_size) = (Some(self.schema()), Some(batch).filter(|&batch| batch > 1));
         let routing_policy = Some(RoutingPolicy::RoundRobin);
-        let options =
-            ProducerOptions { schema, batch_size, routing_policy, block_queue_if_full: true, ..Default::default() };
+        let compression = (self == Self::Zstd).then(|| Compression::Zstd(Default::default()));
+        let options = ProducerOptions {
+            schema,
+            compression,
+            batch_size,
+            routing_policy,
+            block_queue_if_full: true,
+            ..Default::default()
+        };
         let mut producer = pulsar.producer().with_topic(topic).with_options(options).build().await.unwrap();
         let mut receipts = Vec::new();
         for payload in payloads {
