@@ -19,6 +19,8 @@ pub const FAN_OUT_BYTES: usize = 64 * MIB;
 pub const DECIMAL_BYTES: usize = 64 << 10;
 /// The fields and list items of a Protobuf message and of those around it. A packed list counts as one.
 pub const PROTOBUF_VALUES: usize = 500_000;
+/// The values of a payload that patterns and templates may look into.
+pub const VALUES: usize = 500_000;
 /// Levels of JSON, which is also EventBridge's limit.
 pub const DEPTH: usize = 1000;
 

@@ -10,7 +10,7 @@ use serde::{Serialize, de::IgnoredAny};
 
 pub use self::{
     node::{Kind, Node, Part},
-    scan::{nests_deeper, without_null_members},
+    scan::{has_more_values, nests_deeper, without_null_members},
 };
 
 /// The text as it is, less any byte-order mark and white space around it, if it is JSON.

@@ -76,6 +76,10 @@ pub fn nests_deeper(json: &str, limit: usize) -> bool {
     })
 }
 
+pub fn has_more_values(json: &str, limit: usize) -> bool {
+    json.len() > 2 * limit && punctuation(json).filter(|(_, byte)| matches!(byte, b',' | b'[' | b'{')).count() > limit
+}
+
 /// The same text, less every member of an object whose value is null.
 pub fn without_null_members(json: &str) -> String {
     let mut kept = String::with_capacity(json.len());

@@ -36,8 +36,10 @@ impl Router {
             let enrichment = route.enrich.as_ref().and_then(|_| enrichments.next());
             compiler.routes.push(Route { name: compiler.name(&route.name), enrichment, request: None });
         }
-        let outlets = settings.routed_targets().map(|(name, target)| compiler.outlet(name, target)).collect();
-        Self { outlets, routes: compiler.routes }
+        let outlets: Vec<_> = settings.routed_targets().map(|(name, target)| compiler.outlet(name, target)).collect();
+        let reads = |outlet: &Outlet| outlet.form.format == Format::Cloudevents || !outlet.branches[0].shape.is_empty();
+        let reads_data = !settings.routes.is_empty() || outlets.iter().any(reads);
+        Self { outlets, routes: compiler.routes, reads_data }
     }
 }
 

@@ -4,6 +4,7 @@ mod allow;
 mod compile;
 mod draft;
 mod form;
+mod legs;
 mod metadata;
 mod outlet;
 mod payload;
@@ -14,8 +15,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use bumpalo::Bump;
 
+pub use self::legs::{Onward, Outgoing, Routed, weight};
 use self::{
     draft::{Body, Draft},
+    legs::Legs,
     outlet::Outlet,
     payload::Payload,
 };
@@ -25,7 +28,6 @@ use crate::{
     event::{Event, Leg},
     failure::{Code, Failure},
     json::Node,
-    limits::{self, check_size},
     message::Message,
     observe::Observer,
     settings::Format,
@@ -36,6 +38,8 @@ pub struct Router {
     routes: Vec<Route>,
     /// The first of the settings' destinations.
     outlets: Vec<Outlet>,
+    /// Whether anything may look into a payload.
+    reads_data: bool,
 }
 
 struct Route {
@@ -44,38 +48,6 @@ struct Route {
     /// Its place among the settings' destinations.
     enrichment: Option<usize>,
     request: Option<Template>,
-}
-
-/// What becomes of a message on one leg.
-pub type Routed = (Leg, Result<Outgoing, Failure>);
-
-pub struct Outgoing {
-    pub destination: usize,
-    /// For an enrichment, its detail is the request's body.
-    pub event: Event,
-    pub size: usize,
-    /// Empty unless it goes to an enrichment.
-    pub onward: Vec<Onward>,
-}
-
-/// A branch that waits for an enrichment's answer.
-pub struct Onward {
-    leg: Leg,
-    outlet: usize,
-    branch: usize,
-    /// Those of the CloudEvent that the message carries, as JSON.
-    attributes: Option<String>,
-}
-
-/// The legs of one message so far.
-struct Legs<'a> {
-    message: &'a Message,
-    only: &'a Leg,
-    observer: &'a Observer,
-    all: Vec<Routed>,
-    bytes: usize,
-    /// A route's targets share one call to its enrichment. These are the calls' places, by route and event.
-    requests: HashMap<(usize, Option<usize>), usize>,
 }
 
 impl Router {
@@ -93,6 +65,7 @@ impl Router {
         only: &Leg,
         observer: &Observer,
     ) -> Result<Vec<Routed>, Failure> {
+        data.iter().filter(|_| self.reads_data).try_for_each(payload::check_limits)?;
         let arena = Bump::new();
         let payload = data.as_ref().map(|data| Payload::new(data, &arena)).map_err(Failure::clone);
         let takes_cloud_events = |outlet: &Outlet| outlet.form.format == Format::Cloudevents;
@@ -166,6 +139,7 @@ impl Router {
             if let (_, Ok(request)) = &mut legs.all[request] {
                 let carried = if let Body::Carried(event) = draft.body { Some(event) } else { None };
                 let attributes = carried.map(|event| event.with_data("null").0.to_json());
+                legs.bytes += attributes.as_ref().map_or(0, String::len);
                 request.onward.push(Onward { leg, outlet: place, branch, attributes });
             }
         }
@@ -209,19 +183,5 @@ impl Route {
     }
 }
 
-impl Legs<'_> {
-    fn push(&mut self, leg: Leg, outgoing: Result<Outgoing, Failure>) -> Result<(), Failure> {
-        self.bytes += weight(self.message, &outgoing);
-        self.all.push((leg, outgoing));
-        check_size("the sum of the message's events and dead letters", self.bytes, limits::FAN_OUT_BYTES)
-    }
-}
-
-/// The memory that a leg takes. A dead letter is a copy of the whole message.
-pub fn weight(message: &Message, outgoing: &Result<Outgoing, Failure>) -> usize {
-    let own = match outgoing {
-        Ok(outgoing) => outgoing.event.detail.weight(),
-        Err(failure) => failure.reason.len() + message.content.payload.as_ref().map_or(0, |payload| payload.len()),
-    };
-    size_of::<Routed>() + own
-}
+#[cfg(test)]
+mod tests;

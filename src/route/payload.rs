@@ -6,7 +6,9 @@ use bumpalo::Bump;
 
 use crate::{
     decode::Data,
+    failure::{Code, Failure},
     json::{self, Node},
+    limits::{self, VALUES},
 };
 
 pub struct Payload<'a> {
@@ -40,5 +42,16 @@ impl<'a> Payload<'a> {
             Data::Json(whole) => ("data", tree.get_or_init(|| Node::new(arena, self.text(whole, omits_nulls)))),
             Data::Binary(bytes) => ("data_base64", tree.get_or_init(|| Node::later(arena, |json| json.base64(bytes)))),
         }
+    }
+}
+
+/// A tree takes memory for each value, and time for each level.
+pub fn check_limits(data: &Data<'_>) -> Result<(), Failure> {
+    match data {
+        Data::Json(text) if json::nests_deeper(text, limits::DEPTH) => limits::check_depth(limits::DEPTH + 1),
+        Data::Json(text) if json::has_more_values(text, VALUES) => {
+            Err(Code::TooLarge.because(format!("the data has more than the limit of {VALUES} values")))
+        }
+        _ => Ok(()),
     }
 }

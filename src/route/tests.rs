@@ -1,0 +1,99 @@
+//! Damaged settings and payloads. `CASES=1000000 cargo test --lib any_damage` makes it a long run.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    decode::Decoder,
+    message::{Content, Envelope},
+    settings::Settings,
+    topic::Partition,
+};
+
+const PIECES: [&str; 24] = [
+    "{", "}", "[", "]", ",", ":", "\"", "\\", "\\ud800", "null", "1e999", "-0", "<$", ">", ".", "*", "['", "é",
+    "\"$or\"", "\"\"", ";", "->", "|", "\n",
+];
+
+fn damaged(text: &str, random: &mut fastrand::Rng) -> String {
+    let mut text = text.to_owned();
+    for _ in 0..random.choice([0, 0, 0, 0, 0, 1, 1, 3]).unwrap() {
+        let start = text.floor_char_boundary(random.usize(..=text.len()));
+        let end = text.floor_char_boundary(start + random.choice([0, 1, 4]).unwrap());
+        text.replace_range(start..end, random.choice(PIECES).unwrap());
+    }
+    text
+}
+
+/// `None` if the settings are at fault.
+fn route(settings: Value, payload: String, properties: Vec<(String, String)>) -> Option<Result<Vec<Routed>, Failure>> {
+    let (settings, mut faults): (Settings, _) = (serde_json::from_value(settings).unwrap(), Vec::new());
+    let router = Some(Router::new(&settings, &mut faults)).filter(|_| faults.is_empty())?;
+    let envelope = Envelope {
+        partition: Partition::named("orders".parse().unwrap()).into(),
+        position: Default::default(),
+        first_chunk: None,
+        publish_time: 0,
+        producer_name: None,
+        schema_version: None,
+    };
+    let content = Content { payload: Some(payload.into()), properties, ..Content::default() };
+    let message = Message { envelope: envelope.into(), batch_index: None, content };
+    let observer = Observer::new(&Settings::default());
+    Some(router.route(&message, Decoder::schemaless().decode(&message.content), &Leg::default(), &observer))
+}
+
+#[test]
+fn any_damage_ends_in_a_fault_a_failure_or_an_event_that_is_json() {
+    let event =
+        r#"{"specversion":"1.0","id":"1","source":"s","type":"t","x":null,"data":{"a.b":[1.5,{"c":"x\""}],"":null}}"#;
+    let (mut random, mut events) = (fastrand::Rng::with_seed(7), 0);
+    for _ in 0..std::env::var("CASES").map_or(4000, |cases| cases.parse().unwrap()) {
+        let (target, mode) = (random.usize(..3), random.usize(..3));
+        let pattern =
+            json!({ "$or": [{ "source": ["s"] }, { "detail.data": harness::patterns::random_pattern(&mut random) }] });
+        let mut damage = |text: &str| damaged(text, &mut random);
+        let route_settings = json!({
+            "name": "r",
+            "pattern": damage(&pattern.to_string()),
+            "detailType": damage("t<$.detail.data['a.b'][1].c>"),
+            "inputTemplate": damage(r#"{"all": <$>, "text": "<$.detail.data.*[*]> <$.pulsar.properties>"}"#),
+        });
+        let configs = json!({
+            "type": if target == 2 { "alibaba" } else { "aws" },
+            "format": if target == 0 { "pulsar" } else { "cloudevents" },
+            "eventBusName": "b",
+            "omitNulls": mode == 0,
+            "allowedEventSources": damage("a[x -> y, z] | b[s; t = u]"),
+        });
+        let (payload, property) = match mode {
+            0 => (event.into(), ("other", "")),
+            1 => (format!("[{event},{event}]"), ("content-type", "application/cloudevents-batch+json")),
+            _ => (event.into(), ("ce_specversion", "1.0")),
+        };
+        let properties = [property, ("ce_id", "1"), ("ce_source", "s"), ("ce_type", "t")];
+        let properties = properties.map(|(name, value)| (damage(name), damage(value))).into();
+        let settings = json!({ "name": "s", "configs": configs, "routes": [route_settings, { "name": "plain" }] });
+        let legs = route(settings, damage(&payload), properties).into_iter().flatten().flatten();
+        for outgoing in legs.flat_map(|(_, outgoing)| outgoing) {
+            let detail = outgoing.event.detail.text();
+            assert!(crate::json::validate(&detail).is_ok_and(|json| json.starts_with('{')), "{detail}");
+            events += 1;
+        }
+    }
+    assert!(events > 1000, "{events}");
+}
+
+#[test]
+fn a_payload_that_would_take_too_long_or_too_much_to_look_into_is_refused_first() {
+    let routes = json!([{ "name": "r", "pattern": r#"{"detail": {"data": [2]}}"# }]);
+    let many = |count: usize| Value::from_iter((0..count).map(|n| json!({ "name": n.to_string() })));
+    for (routes, payload, code) in [
+        (routes.clone(), "[".repeat(1 << 20) + &"]".repeat(1 << 20), Code::TooDeep),
+        (routes, format!("[{}1]", "1,".repeat(600_000)), Code::TooLarge),
+        (many(100), "x".repeat(1_000_000), Code::TooLarge),
+    ] {
+        let routed = route(json!({ "name": "s", "routes": routes }), payload, Vec::new()).unwrap();
+        assert_eq!(routed.err().map(|failure| failure.code), Some(code));
+    }
+}
