@@ -30,12 +30,13 @@ fn every_example_in_the_manual_loads() {
         pages.iter().flat_map(|page| page.split("```yaml\n").skip(1)).filter_map(|rest| rest.split("```").next());
     // A part of a file gets what it leaves out from the environment.
     let rest = [("SINK_NAME", "sink"), ("SINK_INPUTS", "orders"), ("SINK_CONFIGS__EVENT_BUS_NAME", "orders")];
+    let secret = harness::scratch("settings/secret").join("secret");
+    std::fs::write(&secret, "text").unwrap();
     let any_file = regex::Regex::new(r"file:///[\w/.-]+").unwrap();
     for example in
         blocks.filter(|block| !block.starts_with("# values.yaml")).chain([include_str!("../../config/routes.yaml")])
     {
-        let secret = concat!("file://", env!("CARGO_MANIFEST_DIR"), "/.gitignore");
-        let example = any_file.replace_all(example, secret);
+        let example = any_file.replace_all(example, format!("file://{}", secret.display()));
         assert_eq!(load(&example, &rest, Value::Null).err(), None, "{example}");
     }
 }
