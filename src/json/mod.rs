@@ -1,5 +1,6 @@
 //! Checking and writing JSON text.
 
+mod check;
 mod node;
 mod scan;
 
@@ -16,7 +17,10 @@ pub use self::{
 /// The text as it is, less any byte-order mark and white space around it, if it is JSON.
 pub fn validate(text: &str) -> Result<&str, serde_json::Error> {
     let text = text.trim_start_matches('\u{feff}');
-    serde_json::from_str::<IgnoredAny>(text).map(|_| text.trim_ascii())
+    if !check::is_plainly_valid(text) {
+        serde_json::from_str::<IgnoredAny>(text)?;
+    }
+    Ok(text.trim_ascii())
 }
 
 /// JSON text under construction. The caller supplies the structure; values are escaped here.

@@ -1,9 +1,8 @@
 //! The metrics, under the prefix and with the names that Pulsar's Java runtime uses for sinks. Every label's values
 //! come from the settings or the table of failures.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::UNIX_EPOCH};
 
-use chrono::Utc;
 use prometheus_client::{
     encoding::text,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -56,6 +55,11 @@ pub fn label(dependency: &Dependency) -> Arc<str> {
         Dependency::Target(name) => name.clone(),
         Dependency::Enrichment(route) => format!("enrich:{route}").into(),
     }
+}
+
+/// As Pulsar counts it.
+fn now() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 fn labels(dependency: &Dependency, code: Code) -> Labels<2> {
@@ -147,7 +151,7 @@ impl Metrics {
     pub(super) fn count(&self, occurrence: Occurrence<'_>) {
         let counter = match occurrence {
             Occurrence::Received(_) => {
-                self.last_invocation.set(Utc::now().timestamp_millis());
+                self.last_invocation.set(now() as i64);
                 &self.received
             }
             Occurrence::Filtered => &self.filtered,
@@ -172,7 +176,7 @@ impl Metrics {
                 meters.call_seconds.observe(duration.as_secs_f64());
                 let Some((written, ages, call_events)) = &meters.of_bus else { return };
                 call_events.observe(attempts.len() as f64);
-                let now = Utc::now().timestamp_millis() as u64;
+                let now = now();
                 for (attempt, _) in attempts.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_ok()) {
                     written.inc();
                     ages.observe(now.saturating_sub(attempt.receipt.message().envelope.publish_time) as f64 / 1e3);
