@@ -26,7 +26,7 @@ pub struct Policy {
     pub(super) limits: Limits,
     pub(super) linger: Option<Duration>,
     pub(super) max_in_flight: usize,
-    /// No call starts while so many are in flight, since each is copied several times on its way.
+    /// No call starts while so many are in flight, since each is a copy. Less would make a drain take several rounds.
     pub(super) bytes_in_flight: usize,
     pub(super) calls: CallSettings,
     pub(super) patience: Patience,
@@ -90,7 +90,7 @@ impl Policy {
             limits: Limits { entries: 1, bytes: usize::MAX },
             linger: None,
             max_in_flight,
-            bytes_in_flight: settings.max_buffered_bytes / 8,
+            bytes_in_flight: settings.max_buffered_bytes / 2,
             calls,
             patience: Patience::Endless,
             most_rounds: -1,
