@@ -1,16 +1,17 @@
 //! The sink against a bus that has a quota, fails entries, is slow or is down.
 //!
-//! `cargo bench --bench faults -- [quota] [failing] [ordered] [stalled]`. Linux only.
+//! `cargo bench --bench faults -- [quota] [failing] [ordered] [stalled] [soak]`. Linux only.
 
 use std::time::{Duration, Instant};
 
 use harness::{
     Broker, Sink,
-    bench::{fill, is_chosen, stage},
+    bench::{fill, is_chosen, median, stage},
     bus::Bus,
+    orders::{Format, order},
     quota::Quota,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_pulsar-eventbridge-sink");
@@ -29,6 +30,9 @@ async fn main() {
     }
     if is_chosen("stalled") {
         stalled(&broker).await;
+    }
+    if is_chosen("soak") {
+        soak(&broker).await;
     }
 }
 
@@ -102,4 +106,43 @@ async fn stalled(broker: &Broker) {
             "1 GB of 250 KB, bus {fault}: peak {peak} MB, subscribed {connections}x, exit {code} after {ended:.1?}"
         );
     }
+}
+
+/// Every minute has the same faults, so that minutes can be compared. One message in 200 is no JSON.
+async fn soak(broker: &Broker) {
+    const MINUTES: u64 = 15;
+    const PER_SECOND: usize = 2000;
+    let (bus, mut settings) = stage(broker, "soak").await;
+    let route = |name, status| json!({ "name": name, "pattern": { "detail.data.status": status } });
+    settings["routes"] = json!([route("paid", json!(["PAID"])), route("rest", json!([{ "anything-but": "PAID" }]))]);
+    let mut payloads = Format::Json.encode((0..PER_SECOND as u64).map(|id| order(id, 12)));
+    payloads.iter_mut().step_by(200).for_each(|payload| payload.truncate(100));
+    broker.create_partitioned("soak", 4).await;
+    let (mut random, mut sink) = (fastrand::Rng::with_seed(1), Sink::start(BINARY, &settings));
+    bus.script().entry_fault = Some(Box::new(move |_| (random.u8(..50) == 0).then_some("InternalFailure")));
+    let mut ticks = tokio::time::interval(Duration::from_secs(1));
+    for minute in 1..=MINUTES {
+        let mut resident = Vec::new();
+        for second in 0..60 {
+            ticks.tick().await;
+            let refusal = match second {
+                5..10 => Some((503, "ServiceUnavailable")),
+                20..23 => Some((400, "ThrottlingException")),
+                35..40 => Some((400, "AccessDeniedException")),
+                _ => None,
+            };
+            bus.script().call_fault = Some(Box::new(move |_| refusal));
+            if second == 50 {
+                broker.on_topic("PUT", "soak-partition-0/unload", None).await;
+            }
+            Format::Json.publish(broker, "soak", payloads.iter().cloned(), 100).await;
+            resident.push(sink.usage().resident_bytes / 1_000_000);
+        }
+        let peak = sink.usage().peak_bytes / 1_000_000;
+        println!("soak, minute {minute}: median {} MB, peak so far {peak} MB", median(resident));
+    }
+    broker.wait_for_backlog("soak", &format!("public/default/{}", settings["name"].as_str().unwrap()), 0).await;
+    let (events, letters) = (sink.metric("written_total").await, sink.metric("dead_letters_total").await);
+    println!("soak: {} messages made {events} events and {letters} dead letters", MINUTES as usize * 60 * PER_SECOND);
+    sink.stop().await;
 }

@@ -20,6 +20,7 @@ use aws_sdk_eventbridge as classic;
 use aws_sdk_eventbridgev2 as v2;
 use harness::{
     Broker, Sink, Usage,
+    bench::median,
     bus::{self, Bus},
     isolate,
     orders::{Format, order},
@@ -47,16 +48,10 @@ struct Measured {
 impl Measured {
     /// The median times, and the highest peak.
     fn summary(rounds: &[Self]) -> Self {
-        let median = |of: fn(&Self) -> Duration| {
-            let mut times: Vec<_> = rounds.iter().map(of).collect();
-            times.sort();
-            times[times.len() / 2]
-        };
         let peak_bytes = rounds.iter().map(|round| round.usage.peak_bytes).max().unwrap();
-        Self {
-            elapsed: median(|round| round.elapsed),
-            usage: Usage { cpu: median(|round| round.usage.cpu), peak_bytes },
-        }
+        let cpu = median(rounds.iter().map(|round| round.usage.cpu).collect());
+        let elapsed = median(rounds.iter().map(|round| round.elapsed).collect());
+        Self { elapsed, usage: Usage { cpu, peak_bytes, ..rounds[0].usage } }
     }
 }
 

@@ -9,23 +9,23 @@ use crate::failure::Failure;
 /// For a failure, or a value in doubt. With none, those who waited for it would each ask in turn.
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 
-pub struct Cached<T>(Mutex<Option<Kept<T>>>);
+pub struct Cached<T, E = Failure>(Mutex<Option<Kept<T, E>>>);
 
-struct Kept<T> {
-    value: Result<T, Failure>,
+struct Kept<T, E> {
+    value: Result<T, E>,
     fetched: Instant,
     life: Duration,
 }
 
-impl<T> Default for Cached<T> {
+impl<T, E> Default for Cached<T, E> {
     fn default() -> Self {
         Self(Mutex::new(None))
     }
 }
 
-impl<T: Clone> Cached<T> {
+impl<T: Clone, E: Clone> Cached<T, E> {
     /// `fetch` gives the value and how long it lasts.
-    pub async fn get(&self, fetch: impl Future<Output = Result<(T, Duration), Failure>>) -> Result<T, Failure> {
+    pub async fn get(&self, fetch: impl Future<Output = Result<(T, Duration), E>>) -> Result<T, E> {
         let mut kept = self.0.lock().await;
         if let Some(kept) = kept.as_ref().filter(|kept| kept.fetched.elapsed() < kept.life) {
             return kept.value.clone();

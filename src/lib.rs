@@ -1,39 +1,47 @@
 //! Moves messages from Apache Pulsar to Amazon EventBridge. `docs/architecture.md` shows how the modules fit.
 
-mod admin;
+// No group uses one above it.
 mod app;
+pub mod cli;
+mod setup;
+
+mod admin;
+mod dead_letter;
+mod notify;
+mod pipeline;
+
+mod decode;
+mod delivery;
+mod route;
+mod source;
+mod target;
+
+mod cloudevent;
+mod observe;
+mod pattern;
+mod pulsar;
+mod settings;
+mod template;
+
+mod event;
+mod message;
+mod receipt;
+mod schema;
+mod topic;
+mod turn;
+
 mod backoff;
 mod budget;
 mod cached;
-pub mod cli;
-mod cloudevent;
-mod dead_letter;
-mod decode;
-mod delivery;
-mod event;
 mod failure;
+mod file;
 mod http;
 mod json;
 mod limits;
-mod message;
-mod notify;
-mod observe;
 mod panics;
-mod pattern;
-mod pipeline;
-mod pulsar;
-mod receipt;
-mod route;
-mod schema;
 mod secret;
-mod settings;
-mod source;
-mod target;
 mod tasks;
-mod template;
 mod tls;
-mod topic;
-mod turn;
 mod yaml;
 
 /// What tells this replica from the others. In Kubernetes it is the pod's name.

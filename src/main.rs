@@ -1,12 +1,18 @@
-use std::process::ExitCode;
+use std::{process::ExitCode, thread};
 
 use pulsar_eventbridge_sink::{STACK_BYTES, cli};
+use tokio::runtime::Builder;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Each thread keeps memory of its own, and so many fill any quota.
+const MOST_THREADS: usize = 4;
+
 fn main() -> ExitCode {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let threads = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
+    let runtime =
+        Builder::new_multi_thread().enable_all().worker_threads(threads).thread_stack_size(STACK_BYTES).build();
     let runtime = runtime.expect("the system can start threads");
     let exit_code = runtime.block_on(cli::main());
     // A name lookup that hangs must not hold up the exit.

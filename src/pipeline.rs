@@ -77,7 +77,7 @@ impl Pipeline {
 
     fn after_enrichment(self: Arc<Self>, onward: Vec<Onward>) -> Sequel {
         Box::new(move |receipt, answer| {
-            let legs = self.router.resume(receipt.message(), &onward, &answer, &self.observer);
+            let legs = self.router.resume(receipt.message(), &receipt.leg, &onward, &answer, &self.observer);
             if legs.is_empty() {
                 self.observer.note(Occurrence::Dropped);
             }

@@ -1,7 +1,6 @@
 //! Whom to trust over TLS, and which certificate to show. Files are read at each use, so that they can rotate.
 
 use std::{
-    error::Error,
     fs,
     path::{Path, PathBuf},
     sync::Arc,
@@ -16,6 +15,8 @@ use tokio_rustls::rustls::{
     crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
 };
+
+use crate::file;
 
 #[derive(Clone, Default)]
 pub struct Tls {
@@ -34,13 +35,9 @@ pub enum Checks {
     None,
 }
 
-pub fn from_file<T, E: Error>(file: &Path, read: impl FnOnce(&Path) -> Result<T, E>) -> Result<T, String> {
-    read(file).map_err(|error| format!("{file:?} cannot be read: {error}"))
-}
-
-pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found: Vec<_> = from_file(file, |file| CertificateDer::pem_file_iter(file)?.collect())?;
-    if found.is_empty() { Err(format!("{file:?} holds no PEM certificate")) } else { Ok(found) }
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let found: Vec<_> = file::read(path, |path| CertificateDer::pem_file_iter(path)?.collect())?;
+    if found.is_empty() { Err(format!("{path:?} holds no PEM certificate")) } else { Ok(found) }
 }
 
 impl Tls {
@@ -67,7 +64,7 @@ impl Tls {
         };
         let Some((chain, key)) = &self.identity else { return Ok(config.with_no_client_auth()) };
         // The parser's own error can quote the file.
-        let private = PrivateKeyDer::from_pem_slice(&from_file(key, |key| fs::read(key))?);
+        let private = PrivateKeyDer::from_pem_slice(&file::read(key, |key| fs::read(key))?);
         let private = private.map_err(|_| format!("{key:?} holds no unencrypted PEM key"))?;
         let config = config.with_client_auth_cert(certificates(chain)?, private);
         config.map_err(|error| format!("{key:?} does not go with {chain:?}: {error}"))

@@ -8,7 +8,8 @@ use crate::{
     failure::{Code, Failure},
     notify,
     pulsar::ALL_TIME,
-    settings::{Destination, Loaded, OnRejected, Recipient, Service, Settings},
+    settings::{Destination, OnRejected, Recipient, Service, Settings},
+    setup::Loaded,
     source::{Context, Input, PartitionSource, Schemas},
     target::Target,
     topic::{Partition, Topic},
@@ -51,9 +52,12 @@ pub async fn check(Loaded { settings, access, descriptors, .. }: Loaded, offline
         check_destination(destination, &*target, &mut report).await;
     }
     for (index, recipient) in settings.events.iter().flat_map(|events| events.recipient(&settings)).enumerate() {
+        if matches!(recipient, Recipient::Target(name, _) if settings.routed_targets().any(|(routed, _)| routed == name))
+        {
+            continue;
+        }
         let target = notify::connect(&recipient, &context.client).await.map_err(Error::Usage)?;
         match recipient {
-            Recipient::Target(name, _) if settings.routed_targets().any(|(routed, _)| routed == name) => {}
             Recipient::Target(name, bus) => {
                 check_destination(Destination::Target(name, bus), &*target, &mut report).await
             }

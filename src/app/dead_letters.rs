@@ -10,7 +10,8 @@ use crate::{
     dead_letter::{RETAINING_SUBSCRIPTION, Restored, format},
     message::{Message, rfc3339},
     pipeline::Pipeline,
-    settings::{Loaded, Settings},
+    settings::Settings,
+    setup::Loaded,
     source::{Context, PartitionSource, Source, SourceError},
     tasks::Tasks,
 };

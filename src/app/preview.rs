@@ -21,7 +21,8 @@ use crate::{
     pipeline,
     pulsar::ALL_TIME,
     route::{Outgoing, Routed, Router},
-    settings::{DEFAULT_TARGET, Destination, Loaded},
+    settings::{DEFAULT_TARGET, Destination},
+    setup::Loaded,
     source::{FileSource, PartitionSource, Source},
     target::{self, Target},
     topic::Partition,
@@ -95,7 +96,7 @@ impl Printer {
     async fn enrich(&self, message: &Message, leg: &Leg, request: &Outgoing) -> Vec<Routed> {
         let outcomes = self.enrichments[&request.destination].put(&[&request.event]).await;
         match outcomes.and_then(|mut results| results.outcomes.remove(0)) {
-            Ok(answer) => self.router.resume(message, &request.onward, &answer, &self.observer),
+            Ok(answer) => self.router.resume(message, leg, &request.onward, &answer, &self.observer),
             Err(failure) => vec![(leg.clone(), Err(failure))],
         }
     }

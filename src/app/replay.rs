@@ -10,7 +10,7 @@ use crate::{
     pipeline::Pipeline,
     pulsar::ALL_TIME,
     route::Router,
-    settings::Loaded,
+    setup::Loaded,
     source::{PartitionSource, Source, SourceError},
     tasks::Tasks,
 };

@@ -20,7 +20,8 @@ use crate::{
     observe::{Dependency, Occurrence},
     receipt::Rejects,
     route::Router,
-    settings::{Loaded, Settings},
+    settings::Settings,
+    setup::Loaded,
     source::{Context, Input, Inputs},
     tasks::Tasks,
 };

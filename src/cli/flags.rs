@@ -8,7 +8,8 @@ use tracing::info;
 
 use crate::{
     app::Error,
-    settings::{Fault, Layers, Loaded, Purpose},
+    settings::Fault,
+    setup::{self, Layers, Loaded, Purpose},
 };
 
 #[derive(Args)]
@@ -78,7 +79,7 @@ pub struct Flags {
 
 impl Flags {
     pub fn load(self, purpose: Purpose) -> Result<Loaded, Error> {
-        let loaded = self.layers()?.load(purpose).map_err(invalid)?;
+        let loaded = setup::load(&self.layers()?, purpose).map_err(invalid)?;
         if !loaded.unused_keys.is_empty() {
             info!(keys = loaded.unused_keys.join(", "), "settings of the Java runtime are unused");
         }

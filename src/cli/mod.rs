@@ -12,7 +12,7 @@ use crate::{
     app::{self, Error},
     observe::{LogFormat, start_logging},
     panics::exit_on_panic,
-    settings::Purpose::{Read, Send},
+    setup::Purpose::{Read, Send},
 };
 
 /// Moves messages from Apache Pulsar to Amazon EventBridge.

@@ -8,7 +8,11 @@ use std::borrow::Cow;
 
 use chrono::{DateTime, Utc};
 
-pub use self::{modes::unpack, registry::Registry, spec::is_uri_reference};
+pub use self::{
+    modes::{Carried, unpack},
+    registry::Registry,
+    spec::is_uri_reference,
+};
 use crate::json::{Node, Part};
 
 pub const JSON: &str = "application/json";

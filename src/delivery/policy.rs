@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     observe::Dependency,
-    settings::{CallSettings, Destination, EventsSettings, Recipient, Service, Settings, WebhookSettings},
+    settings::{CallSettings, Destination, EventsSettings, Recipient, Service, Settings, TargetSettings},
     target::{Contract, Limits},
 };
 
@@ -37,55 +37,46 @@ pub struct Policy {
 
 impl Policy {
     pub fn new(destination: Destination<'_>, settings: &Settings, patience: Patience) -> Self {
-        let policy = match destination {
-            Destination::Target(_, target) => {
-                // A trigger of 0 or less is off.
-                let trigger = |value: i64| usize::try_from(value).ok().filter(|&value| value > 0);
-                let within = |value, limit: usize| trigger(value).map_or(limit, |value| value.min(limit));
-                let Limits { entries, bytes } = Contract::of(target).limits;
-                Self {
-                    kind: Some(target.service()),
-                    limits: Limits {
-                        entries: within(target.batch_max_size, entries),
-                        bytes: within(target.batch_max_bytes_size, bytes),
-                    },
-                    linger: trigger(target.batch_max_time_ms).map(|millis| Duration::from_millis(millis as u64)),
-                    ..Self::one_by_one(target.max_in_flight, target.calls, settings)
-                }
-            }
-            Destination::Enrichment(_, enrich) => {
-                Self::one_by_one(enrich.webhook.max_in_flight, enrich.webhook.calls, settings)
-            }
+        let (max_in_flight, calls) = match destination {
+            Destination::Target(_, target) => (target.max_in_flight, target.calls),
+            Destination::Enrichment(_, enrich) => (enrich.webhook.max_in_flight, enrich.webhook.calls),
         };
         let most_rounds = if patience == Patience::Endless { settings.max_message_retries } else { 0 };
-        Self { dependency: destination.into(), service: destination.to_string(), patience, most_rounds, ..policy }
+        let single = Self::one_by_one(destination.into(), destination.to_string(), max_in_flight, calls, settings);
+        let policy = Self { patience, most_rounds, ..single };
+        if let Destination::Target(_, target) = destination { policy.in_batches(target) } else { policy }
     }
 
-    pub fn for_own_events(name: &str, events: &EventsSettings, settings: &Settings) -> Self {
-        let WebhookSettings { max_in_flight, calls, .. } = events.to.webhook;
-        let (policy, most) = match events.recipient(settings) {
-            Ok(Recipient::Target(name, target)) => {
-                let policy = Self::new(Destination::Target(name, target), settings, Patience::Endless);
-                (policy, Contract::of(target).limits.entries)
+    pub fn for_own_events(name: &str, events: &EventsSettings, recipient: &Recipient<'_>, settings: &Settings) -> Self {
+        let single =
+            |most, calls| Self::one_by_one(Dependency::Target(name.into()), name.into(), most, calls, settings);
+        let (policy, most) = match recipient {
+            Recipient::Target(_, bus) => {
+                (single(bus.max_in_flight, bus.calls).in_batches(bus), Contract::of(bus).limits.entries)
             }
             // One call at a time keeps them in order.
-            Ok(Recipient::Topic(_)) => (Self::one_by_one(1, calls, settings), TOPIC_BATCH),
-            _ => (Self::one_by_one(max_in_flight, calls, settings), events.batch_size.unwrap_or(1)),
+            Recipient::Topic(_) => (single(1, events.to.webhook.calls), TOPIC_BATCH),
+            Recipient::Webhook { settings, .. } => {
+                (single(settings.max_in_flight, settings.calls), events.batch_size.unwrap_or(1))
+            }
         };
         Self {
-            dependency: Dependency::Target(name.into()),
-            service: name.into(),
             limits: Limits { entries: events.batch_size.unwrap_or(most).min(most), ..policy.limits },
             linger: Some(Duration::from_millis(events.batch_size.map_or(0, |_| events.batch_timeout))),
-            most_rounds: -1,
             ..policy
         }
     }
 
-    fn one_by_one(max_in_flight: usize, calls: CallSettings, settings: &Settings) -> Self {
+    fn one_by_one(
+        dependency: Dependency,
+        service: String,
+        max_in_flight: usize,
+        calls: CallSettings,
+        settings: &Settings,
+    ) -> Self {
         Self {
-            dependency: Dependency::Broker,
-            service: String::new(),
+            dependency,
+            service,
             kind: None,
             limits: Limits { entries: 1, bytes: usize::MAX },
             linger: None,
@@ -96,6 +87,16 @@ impl Policy {
             most_rounds: -1,
             round_pause: Duration::from_millis(settings.negative_ack_redelivery_delay_ms),
         }
+    }
+
+    fn in_batches(self, target: &TargetSettings) -> Self {
+        // A trigger of 0 or less is off.
+        let trigger = |value: i64| usize::try_from(value).ok().filter(|&value| value > 0);
+        let within = |value, limit: usize| trigger(value).map_or(limit, |value| value.min(limit));
+        let Limits { entries, bytes } = Contract::of(target).limits;
+        let (entries, bytes) = (within(target.batch_max_size, entries), within(target.batch_max_bytes_size, bytes));
+        let linger = trigger(target.batch_max_time_ms).map(|millis| Duration::from_millis(millis as u64));
+        Self { kind: Some(target.service()), limits: Limits { entries, bytes }, linger, ..self }
     }
 
     /// Whether a call holds one event of a lane at most. The bus keeps order, and may fail any one entry.

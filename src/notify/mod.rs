@@ -18,7 +18,7 @@ use crate::{
     observe::Observer,
     pulsar::Client,
     receipt::Rejects,
-    settings::{Recipient, Settings},
+    settings::{Destination, Recipient, Settings},
     target::{self, Target, TopicTarget, Webhook},
 };
 
@@ -47,7 +47,8 @@ impl Subscriptions {
             let (name, recipient) =
                 (format!("events[{index}]"), subscription.recipient(settings).expect("it was validated"));
             let target = connect(&recipient, client).await.map_err(|why| format!("{name}: {why}"))?;
-            let (aside, policy) = (Arc::new(observer.aside()), Policy::for_own_events(&name, subscription, settings));
+            let (aside, policy) =
+                (Arc::new(observer.aside()), Policy::for_own_events(&name, subscription, &recipient, settings));
             let (jobs, pending) = mpsc::channel(Semaphore::MAX_PERMITS);
             let places = Budget::new(subscription.async_queue_size);
 
@@ -91,9 +92,7 @@ impl Subscriptions {
 
 pub async fn connect(recipient: &Recipient<'_>, client: &Arc<Client>) -> Result<Arc<dyn Target>, String> {
     Ok(match recipient {
-        Recipient::Target(name, settings) => {
-            target::connect(crate::settings::Destination::Target(name, settings)).await?
-        }
+        Recipient::Target(name, settings) => target::connect(Destination::Target(name, settings)).await?,
         Recipient::Topic(topic) => Arc::new(TopicTarget::new(client.clone(), topic.clone())),
         Recipient::Webhook { settings, takes_arrays } => {
             Arc::new(Webhook::new(settings).await?.for_events(*takes_arrays))

@@ -150,8 +150,11 @@ impl Metrics {
 
     pub(super) fn count(&self, occurrence: Occurrence<'_>) {
         let counter = match occurrence {
-            Occurrence::Received(_) => {
-                self.last_invocation.set(now() as i64);
+            Occurrence::Received(message) => {
+                // Once for each producer batch is often enough to ask the clock.
+                if message.batch_index.unwrap_or(0) == 0 {
+                    self.last_invocation.set(now() as i64);
+                }
                 &self.received
             }
             Occurrence::Filtered => &self.filtered,
@@ -176,9 +179,9 @@ impl Metrics {
                 meters.call_seconds.observe(duration.as_secs_f64());
                 let Some((written, ages, call_events)) = &meters.of_bus else { return };
                 call_events.observe(attempts.len() as f64);
+                written.inc_by(outcomes.iter().flatten().count() as u64);
                 let now = now();
                 for (attempt, _) in attempts.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_ok()) {
-                    written.inc();
                     ages.observe(now.saturating_sub(attempt.receipt.message().envelope.publish_time) as f64 / 1e3);
                 }
                 return;

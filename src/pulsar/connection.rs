@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Access, Error,
-    frame::{self, command},
+    frame::{self, Command, command},
     handshake::{Reader, Writer, handshake, renew_credentials, within},
 };
 use crate::{
@@ -213,29 +213,35 @@ impl Shared {
             };
 
             let mut payload = within(ANSWER_TIMEOUT, frame::read_body(&mut socket, size)).await?;
-            let command = frame::take_command(&mut payload)?;
-            let reply = match *command {
-                BaseCommand { ping: Some(_), .. } => Some(frame::encode(command!(Pong, pong: CommandPong {}), None)),
-                BaseCommand { auth_challenge: Some(_), .. } => Some(renew_credentials(access).await?),
-                _ => None,
+            let reply = match frame::take_command(&mut payload)? {
+                Command::Other(other) if other.ping.is_some() => {
+                    frame::encode(command!(Pong, pong: CommandPong {}), None)
+                }
+                Command::Other(other) if other.auth_challenge.is_some() => renew_credentials(access).await?,
+                command => {
+                    match (command, &mut *self.routes.lock()) {
+                        (Command::Message(command), Ok(routes)) => routes.deliver(command, payload, memory),
+                        (Command::Other(command), Ok(routes)) => routes.dispatch(command),
+                        (_, Err(_)) => {}
+                    }
+                    continue;
+                }
             };
-            if let Some(reply) = reply {
-                replies.upgrade().map(|outbox| outbox.send(reply));
-            } else if let Ok(routes) = &mut *self.routes.lock() {
-                routes.dispatch(command, payload, memory);
-            }
+            replies.upgrade().map(|outbox| outbox.send(reply));
         }
     }
 }
 
 impl Routes {
-    fn dispatch(&mut self, mut command: Box<BaseCommand>, payload: Bytes, memory: Charge) {
-        if let Some(command) = command.message.take() {
-            if let Some(Listener { inbox, tenure, .. }) = self.listeners.get(&command.consumer_id) {
-                // A consumer that is draining has closed its inbox, and its entries are left to be redelivered.
-                let _ = inbox.send(Incoming::Entry { command, payload, memory, tenure: Arc::downgrade(tenure) });
-            }
-        } else if let Some(change) = command.active_consumer_change.take_if(|change| !change.is_active()) {
+    fn deliver(&self, command: CommandMessage, payload: Bytes, memory: Charge) {
+        if let Some(Listener { inbox, tenure, .. }) = self.listeners.get(&command.consumer_id) {
+            // A consumer that is draining has closed its inbox, and its entries are left to be redelivered.
+            let _ = inbox.send(Incoming::Entry { command, payload, memory, tenure: Arc::downgrade(tenure) });
+        }
+    }
+
+    fn dispatch(&mut self, mut command: Box<BaseCommand>) {
+        if let Some(change) = command.active_consumer_change.take_if(|change| !change.is_active()) {
             self.listeners.entry(change.consumer_id).and_modify(|listener| listener.tenure = Arc::default());
         } else if let Some(receipt) = &command.send_receipt {
             self.tell(receipt.producer_id, Incoming::Stored { sequence_id: receipt.sequence_id, outcome: Ok(()) });

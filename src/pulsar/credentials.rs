@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::oauth2::OAuth2;
-use crate::secret::Secret;
+use crate::{file, secret::Secret};
 
 #[derive(Default)]
 pub enum Credentials {
@@ -23,7 +23,7 @@ pub enum Credentials {
 
 /// `file:/a`, `file:///a` and `/a` are the same.
 pub fn path(text: &str) -> PathBuf {
-    crate::secret::file_of(text).unwrap_or(Path::new(text)).into()
+    file::path_of_url(text).unwrap_or(Path::new(text)).into()
 }
 
 impl Credentials {
@@ -74,7 +74,7 @@ impl Credentials {
             Self::Token(token) => Some(("token", token.read()?)),
             Self::Basic(pair) => Some(("basic", pair.read()?)),
             Self::Certificate { .. } => Some(("tls", String::new())),
-            Self::OAuth2(flow) => Some(("token", Box::pin(flow.token(trust_store)).await?)),
+            Self::OAuth2(flow) => Some(("token", flow.token(trust_store).await?)),
         })
     }
 }

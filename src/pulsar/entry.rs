@@ -57,14 +57,14 @@ fn corrupt(reason: impl std::fmt::Display) -> Failure {
 impl Entry {
     pub fn parse(command: &CommandMessage, mut payload: Bytes, memory: Charge) -> Self {
         let mut fault = (!take_checksum(&mut payload)).then(|| corrupt("the checksum does not match"));
-        let mut data = payload.clone();
+        let mut data = &*payload;
         let encoded = take_sized(&mut data);
-        let metadata = match encoded.as_deref().map(MessageMetadata::decode) {
+        let metadata = match encoded.map(MessageMetadata::decode) {
             Some(Ok(metadata)) if fault.is_none() => metadata,
             unreadable => {
                 let why = unreadable.and_then(Result::err).map_or("it is cut short".into(), |error| error.to_string());
                 fault.get_or_insert(corrupt(format!("the metadata is unreadable: {why}")));
-                data = payload;
+                data = &payload;
                 let count = encoded.and_then(|encoded| Framing::decode(encoded).ok()?.num_messages_in_batch);
                 MessageMetadata { num_messages_in_batch: count, ..Default::default() }
             }
@@ -85,7 +85,7 @@ impl Entry {
             position,
             first_chunk: None,
             metadata,
-            data,
+            data: payload.slice_ref(data),
             fault,
             open,
             permits,
@@ -134,7 +134,7 @@ impl Entry {
                 .into();
         }
         // Walked before any message is handed out, so that a batch is either readable or one dead letter.
-        let mut rest = plain.clone();
+        let mut rest = &*plain;
         for _ in 0..self.metadata.num_messages_in_batch.unwrap_or(0) {
             take_message(&mut rest).ok_or_else(|| corrupt("the batch holds fewer messages than it claims"))?;
         }
@@ -197,21 +197,23 @@ impl Entry {
             handle: Handle { entry: entry.clone(), slot, _memory: memory.clone() },
         };
 
+        let mut offset = 0;
         match (plain, batch_size) {
-            (Ok(mut rest), Some(count)) => Box::new((0..count).filter_map(move |index| {
-                let whole = rest.clone();
+            (Ok(batch), Some(count)) => Box::new((0..count).filter_map(move |index| {
+                let (start, mut rest) = (offset, &batch[offset..]);
                 let (encoded, payload) = take_message(&mut rest)?;
+                offset = batch.len() - rest.len();
                 if !open.contains(index) {
                     return None;
                 }
-                let (content, fault) = match single_metadata(&encoded) {
+                let (content, fault) = match single_metadata(encoded) {
                     Ok(single) if single.compacted_out() => {
                         ack.settle(index);
                         return None;
                     }
-                    Ok(single) => (batched_content(single, &metadata, index, payload), None),
+                    Ok(single) => (batched_content(single, &metadata, index, batch.slice_ref(payload)), None),
                     Err(fault) => {
-                        let payload = Some(whole.slice(..whole.len() - rest.len()));
+                        let payload = Some(batch.slice(start..offset));
                         let packing = Some(r#"{"metadata":"SingleMessageMetadata"}"#.into());
                         (Content { payload, packing, ..Content::default() }, Some(fault))
                     }
@@ -229,10 +231,10 @@ impl Entry {
 }
 
 /// Takes one message's metadata and payload off a batch.
-fn take_message(batch: &mut Bytes) -> Option<(Bytes, Bytes)> {
+fn take_message<'a>(batch: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let metadata = take_sized(batch)?;
-    let size = usize::try_from(Framing::decode(&*metadata).ok()?.payload_size).ok()?;
-    (size <= batch.len()).then(|| (metadata, batch.split_to(size)))
+    let size = usize::try_from(Framing::decode(metadata).ok()?.payload_size).ok()?;
+    Some((metadata, batch.split_off(..size)?))
 }
 
 fn single_metadata(encoded: &[u8]) -> Result<SingleMessageMetadata, Failure> {

@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use prost::Message as _;
 use pulsar::{
     message::{Codec, Message, Payload},
-    proto::BaseCommand,
+    proto::{BaseCommand, CommandMessage},
 };
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::codec::Encoder;
@@ -44,12 +44,26 @@ pub async fn read_body(socket: &mut (impl AsyncRead + Unpin), size: usize) -> io
     Ok(body.into())
 }
 
+/// Nearly every frame is a message, and a `BaseCommand` has a field for every command there is.
+pub enum Command {
+    Message(CommandMessage),
+    Other(Box<BaseCommand>),
+}
+
+#[derive(prost::Message)]
+struct OnlyMessage {
+    #[prost(message, optional, tag = "9")]
+    message: Option<CommandMessage>,
+}
+
 /// Takes the command off a frame's body, and leaves the payload.
-pub fn take_command(body: &mut Bytes) -> io::Result<Box<BaseCommand>> {
-    let encoded = take_sized(body).ok_or(io::ErrorKind::InvalidData)?;
-    // Boxed from the start: it has a field for every command there is.
-    let mut command = Box::<BaseCommand>::default();
-    command.merge(encoded)?;
+pub fn take_command(body: &mut Bytes) -> io::Result<Command> {
+    let encoded = take_sized(&mut &**body).ok_or(io::ErrorKind::InvalidData)?;
+    let command = match OnlyMessage::decode(encoded)?.message {
+        Some(message) => Command::Message(message),
+        None => Command::Other(BaseCommand::decode(encoded)?.into()),
+    };
+    body.advance(size_of::<u32>() + encoded.len());
     Ok(command)
 }
 
@@ -64,7 +78,7 @@ pub fn take_checksum(payload: &mut Bytes) -> bool {
 }
 
 /// Takes a four-byte size and that many bytes.
-pub fn take_sized(bytes: &mut Bytes) -> Option<Bytes> {
+pub fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let size = bytes.try_get_u32().ok()? as usize;
-    (size <= bytes.len()).then(|| bytes.split_to(size))
+    bytes.split_off(..size)
 }

@@ -15,7 +15,7 @@ use tracing::debug;
 use super::{
     Access, Error,
     connection::Address,
-    frame::{self, command},
+    frame::{self, Command, command},
 };
 use crate::limits::MIB;
 
@@ -58,9 +58,11 @@ pub async fn handshake(address: &Address, access: &Access) -> Result<(Reader, Wr
         let of_tls = error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>());
         if of_tls { Error::Insecure(why) } else { Error::Unreachable(why) }
     })?;
-    match *answer {
-        BaseCommand { connected: Some(connected), .. } => Ok((reader, writer, connected)),
-        BaseCommand { error: Some(error), .. } => Err(Error::refused(error.error(), &error.message)),
+    match answer {
+        Command::Other(ref other) if let Some(connected) = &other.connected => Ok((reader, writer, connected.clone())),
+        Command::Other(ref other) if let Some(error) = &other.error => {
+            Err(Error::refused(error.error(), &error.message))
+        }
         _ => Err(Error::Insecure("the broker asks for another kind of authentication".into())),
     }
 }

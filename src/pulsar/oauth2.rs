@@ -5,10 +5,9 @@ use std::{fs, path::Path, time::Duration};
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::{sync::Mutex, time::Instant};
 
 use super::credentials::path;
-use crate::{http, limits::MIB, tls::from_file};
+use crate::{cached::Cached, file, http, limits::MIB};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A token that the broker has come to refuse is replaced after this.
@@ -21,9 +20,8 @@ pub struct OAuth2 {
     private_key: String,
     audience: Option<String>,
     scope: Option<String>,
-    /// With the time until which it is used.
     #[serde(skip)]
-    token: Mutex<Option<(String, Instant)>>,
+    token: Cached<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -40,16 +38,16 @@ impl OAuth2 {
             Err(_) if !self.private_key.starts_with("file:") && !Path::new(&self.private_key).exists() => {
                 return Err("privateKey is not a file, or a file: or data: URL".into());
             }
-            Err(_) => from_file(&path(&self.private_key), |file| fs::read(file))?,
+            Err(_) => file::read(&path(&self.private_key), |path| fs::read(path))?,
         };
         serde_json::from_slice(&json).map_err(|_| "privateKey is not JSON with client_id and client_secret".into())
     }
 
     pub async fn token(&self, trust_store: Option<&Path>) -> Result<String, String> {
-        let mut kept = self.token.lock().await;
-        if let Some((token, _)) = kept.as_ref().filter(|(_, until)| Instant::now() < *until) {
-            return Ok(token.clone());
-        }
+        self.token.get(self.fetch(trust_store)).await
+    }
+
+    async fn fetch(&self, trust_store: Option<&Path>) -> Result<(String, Duration), String> {
         let (key, client) = (self.key()?, http::client(TIMEOUT, trust_store)?);
         let issuer = self.issuer_url.as_str().trim_end_matches('/');
         let about = ask(client.get(format!("{issuer}/.well-known/openid-configuration"))).await?;
@@ -64,7 +62,7 @@ impl OAuth2 {
         let granted = ask(client.post(endpoint).form(&form)).await?;
         let token = granted["access_token"].as_str().ok_or("the OAuth2 issuer gave no access_token")?;
         let reuse = Duration::from_secs(granted["expires_in"].as_u64().unwrap_or(0) / 2).min(LONGEST_REUSE);
-        Ok(kept.insert((token.into(), Instant::now() + reuse)).0.clone())
+        Ok((token.into(), reuse))
     }
 }
 

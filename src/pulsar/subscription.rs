@@ -138,10 +138,17 @@ impl Keeper {
     pub async fn run(mut self, mut status: Status, mut attached: Option<(Attachment, Inbox)>) {
         let mut unconfirmed = VecDeque::new();
         loop {
+            let deleted = CancellationToken::new();
             if attached.is_none() {
-                attached = self.attach(&mut status, &mut unconfirmed).await;
+                attached = self.attach(&mut status, &mut unconfirmed, &deleted).await;
             }
-            let Some((attachment, inbox)) = attached.take() else { return };
+            let Some((attachment, inbox)) = attached.take() else {
+                // A pattern's topic that is gone is no longer missed.
+                if deleted.is_cancelled() && !self.subscribe.force_topic_creation() {
+                    status.clear();
+                }
+                return;
+            };
             status.clear();
             debug!(topic = &**self.partition.name.name(), "subscribed");
             // If the topic is deleted and made again, Latest would skip what is published before we are back.
@@ -166,8 +173,8 @@ impl Keeper {
         &mut self,
         status: &mut Status,
         unconfirmed: &mut VecDeque<MessageIdData>,
+        deleted: &CancellationToken,
     ) -> Option<(Attachment, Inbox)> {
-        let deleted = CancellationToken::new();
         let mut attached = pin!(status.persist(|| async {
             let attached = Attachment::new(&self.client, &self.partition, self.subscribe.clone()).await;
             if let Err(Error::Refused { code: ServerError::TopicNotFound, .. }) = attached {

@@ -37,7 +37,7 @@ impl Router {
             compiler.routes.push(Route { name: compiler.name(&route.name), enrichment, request: None });
         }
         let outlets: Vec<_> = settings.routed_targets().map(|(name, target)| compiler.outlet(name, target)).collect();
-        let reads = |outlet: &Outlet| outlet.form.format == Format::Cloudevents || !outlet.branches[0].shape.is_empty();
+        let reads = |outlet: &Outlet| outlet.takes_cloud_events() || !outlet.branches[0].shape.is_empty();
         let reads_data = !settings.routes.is_empty() || outlets.iter().any(reads);
         Self { outlets, routes: compiler.routes, reads_data }
     }

@@ -59,12 +59,8 @@ impl<'a> Draft<'a> {
     }
 
     /// In the format `pulsar`.
-    pub fn detail(&self) -> Detail {
-        let data = match self.body {
-            Body::Payload(payload) => payload.data(self.form.omits_nulls),
-            Body::Answer(answer) => return answer.to_owned().into(),
-            Body::Carried(event) => return event.0.to_json().into(),
-        };
+    pub fn detail(&self, payload: &Payload<'a>) -> Detail {
+        let data = payload.data(self.form.omits_nulls);
         let unchanged = match (&data, &self.message.content.payload) {
             (Data::Json(text), Some(payload)) if payload.as_ptr_range().contains(&text.as_ptr()) => {
                 Some(payload.slice_ref(text.as_bytes()))

@@ -1,6 +1,6 @@
 //! What the router makes of a message.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use crate::{
     event::{Event, Leg},
@@ -39,10 +39,14 @@ pub struct Legs<'a> {
     pub all: Vec<Routed>,
     pub bytes: usize,
     /// A route's targets share one call to its enrichment. These are the calls' places, by route and event.
-    pub requests: HashMap<(usize, Option<usize>), usize>,
+    pub requests: BTreeMap<(usize, Option<usize>), usize>,
 }
 
-impl Legs<'_> {
+impl<'a> Legs<'a> {
+    pub fn new(message: &'a Message, only: &'a Leg, observer: &'a Observer) -> Self {
+        Self { message, only, observer, all: Vec::with_capacity(1), bytes: 0, requests: BTreeMap::new() }
+    }
+
     pub fn push(&mut self, leg: Leg, outgoing: Result<Outgoing, Failure>) -> Result<(), Failure> {
         self.bytes += weight(self.message, &outgoing);
         self.all.push((leg, outgoing));

@@ -11,7 +11,7 @@ mod payload;
 mod shape;
 mod stamp;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use bumpalo::Bump;
 
@@ -23,14 +23,13 @@ use self::{
     payload::Payload,
 };
 use crate::{
-    cloudevent::{self, CloudEvent},
+    cloudevent::{self, Carried, CloudEvent},
     decode::Data,
     event::{Event, Leg},
     failure::{Code, Failure},
     json::Node,
     message::Message,
     observe::Observer,
-    settings::Format,
     template::Template,
 };
 
@@ -68,45 +67,49 @@ impl Router {
         data.iter().filter(|_| self.reads_data).try_for_each(payload::check_limits)?;
         let arena = Bump::new();
         let payload = data.as_ref().map(|data| Payload::new(data, &arena)).map_err(Failure::clone);
-        let takes_cloud_events = |outlet: &Outlet| outlet.form.format == Format::Cloudevents;
-        let carried = self.outlets.iter().any(takes_cloud_events).then(|| {
+        let carried = self.outlets.iter().any(Outlet::takes_cloud_events).then(|| {
             let data = payload.as_ref().map(|payload| payload.member(false));
             cloudevent::unpack(&message.content, data.map_err(Failure::clone), &arena)
         });
-
-        let mut legs = Legs { message, only, observer, all: Vec::with_capacity(1), bytes: 0, requests: HashMap::new() };
         // A dead letter whose leg is gone would otherwise count as filtered out.
-        let mut has_leg = false;
-        for (place, outlet) in self.outlets.iter().enumerate() {
-            let is_asked_for = outlet.branches.iter().any(|branch| {
-                only.covers(&Leg {
-                    route: self.routes[branch.route].name.clone(),
-                    target: outlet.name.clone(),
-                    ..*only
-                })
-            });
-            let Some(Some(carried)) = carried.as_ref().filter(|_| takes_cloud_events(outlet)) else {
-                if is_asked_for && only.event.is_none() {
-                    has_leg = true;
-                    let body = Body::Payload(payload.as_ref().map_err(Failure::clone)?);
-                    self.add(place, None, &Draft::new(&outlet.form, message, body, "", &arena), &mut legs)?;
-                }
-                continue;
-            };
-            has_leg |= is_asked_for && only.event.is_none_or(|event| event < carried.len());
-            for (index, event) in carried.iter().filter(|(index, _)| is_asked_for && only.event.or(*index) == *index) {
-                let check = |event: CloudEvent<'_>| if outlet.checks_spec { event.check_spec() } else { Ok(()) };
-                match event.clone().and_then(|event| check(event).map(|()| Body::Carried(event))) {
-                    Ok(body) => {
-                        self.add(place, *index, &Draft::new(&outlet.form, message, body, "", &arena), &mut legs)?
-                    }
-                    Err(failure) => {
-                        legs.push(Leg { route: None, target: outlet.name.clone(), event: *index }, Err(failure))?
-                    }
-                }
+        let (mut legs, mut has_leg) = (Legs::new(message, only, observer), false);
+        for (place, outlet) in self.outlets.iter().enumerate().filter(|(_, outlet)| self.leads_to(only, outlet)) {
+            if let Some(Some(carried)) = carried.as_ref().filter(|_| outlet.takes_cloud_events()) {
+                has_leg |= only.event.is_none_or(|event| event < carried.len());
+                let mut wanted = carried.iter().filter(|(index, _)| only.event.or(*index) == *index);
+                wanted.try_for_each(|carried| self.add_carried(place, carried, &arena, &mut legs))?;
+            } else if only.event.is_none() {
+                has_leg = true;
+                let body = Body::Payload(payload.as_ref().map_err(Failure::clone)?);
+                self.add(place, None, &Draft::new(&outlet.form, message, body, "", &arena), &mut legs)?;
             }
         }
         if has_leg { Ok(legs.all) } else { Err(Code::RouteMissing.because(format!("the settings have no {only}"))) }
+    }
+
+    fn leads_to(&self, only: &Leg, outlet: &Outlet) -> bool {
+        let mut routes = outlet.branches.iter().map(|branch| &self.routes[branch.route].name);
+        (only.target.is_none() || only.target == outlet.name)
+            && (only.route.is_none() || routes.any(|route| *route == only.route))
+    }
+
+    fn add_carried<'a>(
+        &'a self,
+        place: usize,
+        (index, event): &Carried<'a>,
+        arena: &'a Bump,
+        legs: &mut Legs<'a>,
+    ) -> Result<(), Failure> {
+        let outlet = &self.outlets[place];
+        match event
+            .clone()
+            .and_then(|event| if outlet.checks_spec { event.check_spec().map(|()| event) } else { Ok(event) })
+        {
+            Ok(event) => {
+                self.add(place, *index, &Draft::new(&outlet.form, legs.message, Body::Carried(event), "", arena), legs)
+            }
+            Err(failure) => legs.push(Leg { route: None, target: outlet.name.clone(), event: *index }, Err(failure)),
+        }
     }
 
     /// Adds a leg for each of an outlet's routes that match.
@@ -146,16 +149,24 @@ impl Router {
         Ok(())
     }
 
-    /// The legs that follow an enrichment. There are none if its answer is empty.
-    pub fn resume(&self, message: &Message, onward: &[Onward], answer: &str, observer: &Observer) -> Vec<Routed> {
-        let arena = Bump::new();
-        let send = |Onward { leg, outlet, branch, attributes }: &Onward| {
-            let carried = attributes.as_ref().map(|json| CloudEvent(Node::new(&arena, json)).with_data(answer));
-            let (body, route) = (carried.map_or(Body::Answer(answer), Body::Carried), leg.route.as_deref());
-            let draft = Draft::new(&self.outlets[*outlet].form, message, body, route.unwrap_or_default(), &arena);
-            (leg.clone(), self.send(*outlet, *branch, &draft, leg, observer))
-        };
-        onward.iter().filter(|_| !answer.is_empty()).map(send).collect()
+    /// The legs that follow the enrichment on `request`. There are none if its answer is empty.
+    pub fn resume(
+        &self,
+        message: &Message,
+        request: &Leg,
+        onward: &[Onward],
+        answer: &str,
+        observer: &Observer,
+    ) -> Vec<Routed> {
+        let (arena, mut legs) = (Bump::new(), Legs::new(message, request, observer));
+        let added =
+            onward.iter().filter(|_| !answer.is_empty()).try_for_each(|Onward { leg, outlet, branch, attributes }| {
+                let carried = attributes.as_ref().map(|json| CloudEvent(Node::new(&arena, json)).with_data(answer));
+                let (body, route) = (carried.map_or(Body::Answer(answer), Body::Carried), leg.route.as_deref());
+                let draft = Draft::new(&self.outlets[*outlet].form, message, body, route.unwrap_or_default(), &arena);
+                legs.push(leg.clone(), self.send(*outlet, *branch, &draft, leg, observer))
+            });
+        added.map_or_else(|failure| vec![(request.clone(), Err(failure))], |()| legs.all)
     }
 
     fn send(

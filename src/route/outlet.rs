@@ -10,7 +10,7 @@ use crate::{
     message::Order,
     observe::{Observer, Step},
     pattern::PatternSet,
-    settings::Service,
+    settings::{Format, Service},
 };
 
 pub struct Outlet {
@@ -34,6 +34,10 @@ pub struct Branch {
 }
 
 impl Outlet {
+    pub fn takes_cloud_events(&self) -> bool {
+        self.form.format == Format::Cloudevents
+    }
+
     pub fn matching(&self, draft: &Draft<'_>) -> impl Iterator<Item = usize> + use<> {
         let matching = self.patterns.as_ref().map(|patterns| patterns.matching(draft.view()));
         let unconditional = if matching.is_none() { 0..self.branches.len() } else { 0..0 };
@@ -52,6 +56,11 @@ impl Outlet {
         let apply = || shape.apply(draft);
         let (mut event, cloud_event) = if shape.is_empty() { apply() } else { observer.step(step, apply) }?;
         match (self.form.contract.service, cloud_event) {
+            (Service::Classic, _) => {
+                let traceparent = draft.message.content.property("traceparent").map(Into::into);
+                let traceparent = traceparent.or_else(|| draft.attribute("traceparent"));
+                event.trace_header = traceparent.and_then(|traceparent| stamp::trace_header(&traceparent));
+            }
             (Service::V2, _) => {
                 let [route, target] = [&leg.route, &leg.target].map(|name| name.as_deref().unwrap_or_default());
                 event.id = Some(stamp::id(draft.message, leg.event, &[&self.sender, route, target]).into());
@@ -61,7 +70,7 @@ impl Outlet {
                 let checked = self.form.contract.check_attributes(cloud_event);
                 event.id = Some(checked.map_err(|why| Code::InvalidEvent.because(why))?);
             }
-            _ => {}
+            (Service::Alibaba, None) => {}
         }
         let size = self.form.contract.admit(&event)?;
         self.allowed.iter().try_for_each(|allowed| allowed.check(&event))?;

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use chrono::SecondsFormat;
 
-use super::{draft::Draft, form::Form, stamp};
+use super::{
+    draft::{Body, Draft},
+    form::Form,
+};
 use crate::{
     cloudevent::{CloudEvent, is_uri_reference},
     event::Event,
@@ -45,10 +48,9 @@ impl Shape {
         let fill = |template: &Option<Template>| template.as_ref().map(|one| one.fill(draft.view())).transpose();
         let (source, detail_type) = (fill(&self.source)?, fill(&self.detail_type)?);
         let (subject, input) = (fill(&self.subject)?, fill(&self.input)?);
-        let faults = source.iter().map(|source| check_source(source, form));
-        let faults = faults.chain(detail_type.iter().map(|name| form.contract.check_type(name)));
-        let mut faults = faults.chain(input.iter().map(|input| check_input(input, form)));
-        faults.try_for_each(|checked| checked.map_err(|why| Code::InvalidEvent.because(why)))?;
+        let invalid = |why| Code::InvalidEvent.because(why);
+        source.iter().try_for_each(|source| check_source(source, form)).map_err(invalid)?;
+        input.iter().try_for_each(|input| check_input(input, form)).map_err(invalid)?;
 
         let cloud_event = draft.cloud_event.map(|mut event| {
             for (name, text) in [("source", &source), ("type", &detail_type), ("subject", &subject)] {
@@ -69,15 +71,17 @@ impl Shape {
                 .or_else(|| draft.attribute(attribute).map(Arc::from))
                 .unwrap_or_else(|| default.clone())
         };
-        let traceparent =
-            message.content.property("traceparent").map(Into::into).or_else(|| draft.attribute("traceparent"));
         let event = Event {
             source: first_of(source, "source", &form.source),
             detail_type: first_of(detail_type, "type", message.envelope.partition.topic.name()),
             time: draft.time(),
             resource: form.resource.clone(),
-            detail: cloud_event.map(|event| event.0.to_json()).or(input).map_or_else(|| draft.detail(), Into::into),
-            trace_header: traceparent.and_then(|traceparent| stamp::trace_header(&traceparent)),
+            detail: match (cloud_event, input, draft.body) {
+                (Some(event), ..) | (_, _, Body::Carried(event)) => event.0.to_json().into(),
+                (_, Some(input), _) => input.into(),
+                (_, _, Body::Answer(answer)) => answer.to_owned().into(),
+                (_, _, Body::Payload(payload)) => draft.detail(payload),
+            },
             ..Event::default()
         };
         Ok((event, cloud_event))

@@ -1,14 +1,10 @@
 //! The settings: Pulsar IO's sink file, with sections of our own. `docs/settings.md` describes each key.
 
-mod conform;
 mod destination;
 mod events;
-mod java;
-mod load;
 mod pulsar;
 mod route;
 mod target;
-mod validate;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,7 +18,6 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     destination::{DEFAULT_TARGET, Destination, target_key},
     events::{Backpressure, EventsSettings, Recipient},
-    load::{Layers, Loaded, Purpose},
     pulsar::PulsarSettings,
     route::{EnrichSettings, RouteSettings, SigV4Settings, TemplateSettings, WebhookSettings},
     target::{AwsSettings, CallSettings, Format, MetadataField, Service, TargetSettings},
@@ -174,7 +169,7 @@ impl Settings {
         self.inputs.iter().chain(self.input_specs.keys().filter(|input| !self.inputs.contains(input))).filter(is_named)
     }
 
-    fn typed_patterns(&self) -> impl Iterator<Item = &String> {
+    pub fn typed_patterns(&self) -> impl Iterator<Item = &String> {
         let of_specs = self.input_specs.iter().filter(|(_, spec)| spec.regex_pattern).map(|(pattern, _)| pattern);
         self.topics_pattern.iter().chain(of_specs)
     }
@@ -225,7 +220,7 @@ impl Settings {
 /// What is wrong with one setting, and the fix.
 #[derive(Debug, PartialEq)]
 pub struct Fault {
-    key: String,
+    pub key: String,
     text: String,
 }
 
@@ -235,7 +230,7 @@ impl Fault {
     }
 
     /// Shows the value, as JSON.
-    fn of(key: &str, value: impl Serialize, fix: impl fmt::Display) -> Self {
+    pub fn of(key: &str, value: impl Serialize, fix: impl fmt::Display) -> Self {
         Self::new(key, format_args!("is {}: {fix}", serde_json::json!(value)))
     }
 }
@@ -245,8 +240,3 @@ impl fmt::Display for Fault {
         write!(formatter, "{} {}", self.key.escape_debug(), self.text)
     }
 }
-
-#[cfg(test)]
-mod reference;
-#[cfg(test)]
-mod tests;

@@ -4,6 +4,7 @@ mod alibaba;
 mod aws;
 mod contract;
 mod enrichment;
+mod refusal;
 mod topic;
 mod webhook;
 

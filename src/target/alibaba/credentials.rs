@@ -10,7 +10,8 @@ use super::api::send;
 use crate::{
     cached::Cached,
     failure::{Code, Failure},
-    secret::{Secret, read_file},
+    file,
+    secret::Secret,
     settings::{AwsSettings, TargetSettings},
 };
 
@@ -87,7 +88,7 @@ impl Credentials {
 
     /// The keys are renewed halfway through their life.
     async fn assume_role(&self, client: &Client) -> Result<(Keys, Duration), String> {
-        let [Some(role), Some(provider), Some(file)] =
+        let [Some(role), Some(provider), Some(token_file)] =
             ["ROLE_ARN", "OIDC_PROVIDER_ARN", "OIDC_TOKEN_FILE"].map(variable)
         else {
             return Err("there are no keys in the settings or in ALIBABA_CLOUD_ACCESS_KEY_ID, and no RRSA".into());
@@ -97,7 +98,7 @@ impl Credentials {
         let query =
             [("Action", "AssumeRoleWithOIDC"), ("Version", "2015-04-01"), ("Format", "JSON"), ("Timestamp", &now)];
         let url = url::Url::parse_with_params(endpoint, query).map_err(|error| error.to_string())?;
-        let (token, session) = (read_file(Path::new(&file))?, &self.settings.role_session_name);
+        let (token, session) = (file::text(Path::new(&token_file))?, &self.settings.role_session_name);
         let form =
             [("RoleArn", &role), ("OIDCProviderArn", &provider), ("OIDCToken", &token), ("RoleSessionName", session)];
 

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use crate::failure::{Code, Failure};
+use crate::{
+    failure::{Code, Failure},
+    target::refusal,
+};
 
 pub fn known(code: &str) -> Option<Code> {
     let is_about_content = ["Invalid", "Empty", "Exceed"].iter().any(|end| code.ends_with(end));
@@ -24,16 +27,8 @@ pub fn of_call(status: u16, body: &[u8]) -> Failure {
     let body: Value = serde_json::from_slice(body).unwrap_or_default();
     let [code, message] =
         [["code", "Code"], ["message", "Message"]].map(|names| names.iter().find_map(|name| body[name].as_str()));
-    let class = code.and_then(known).filter(|_| status < 500).unwrap_or(match status {
-        429 => Code::Throttled,
-        413 => Code::EventRefused,
-        401 | 403 => Code::AccessDenied,
-        408 | 500.. => Code::BusError,
-        _ => Code::CallRefused,
-    });
+    let class = code.and_then(known).filter(|_| status < 500).unwrap_or(refusal::code_of(status));
     // Any other message may quote the request, with its token.
     let message = message.filter(|_| matches!(class, Code::EventRefused | Code::BusMissing));
-    class.because(
-        [code, message].into_iter().flatten().fold(format!("HTTP {status}"), |reason, part| reason + ": " + part),
-    )
+    refusal::failure(class, status, [code, message])
 }

@@ -7,7 +7,7 @@ use aws_sdk_eventbridge::error::{ProvideErrorMetadata, SdkError};
 
 use crate::{
     failure::{Code, Failure, causes},
-    target::Outcome,
+    target::{Outcome, refusal},
 };
 
 fn known(aws_code: &str) -> Option<Code> {
@@ -56,16 +56,8 @@ pub fn of_call<E: Error + ProvideErrorMetadata + 'static>(error: SdkError<E>) ->
         let of_credentials = causes(&error).any(|cause| cause.is::<CredentialsError>());
         return if of_credentials { Code::BadCredentials } else { Code::BusUnreachable }.because(explain(&error));
     };
-    let code = error.code().and_then(known).unwrap_or(match status {
-        429 => Code::Throttled,
-        413 => Code::EventRefused,
-        401 | 403 => Code::AccessDenied,
-        // An answer of 200 ends up here when it is cut short.
-        200 | 408 | 500.. => Code::BusError,
-        _ => Code::CallRefused,
-    });
-    let said = [error.code(), error.message().map(headline)].into_iter().flatten();
-    code.because(said.fold(format!("HTTP {status}"), |reason, part| reason + ": " + part))
+    let code = error.code().and_then(known).unwrap_or(refusal::code_of(status));
+    refusal::failure(code, status, [error.code(), error.message().map(headline)])
 }
 
 #[cfg(test)]

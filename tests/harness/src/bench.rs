@@ -16,6 +16,11 @@ pub fn is_chosen(part: &str) -> bool {
     named.is_empty() || named.iter().any(|chosen| chosen == part)
 }
 
+pub fn median<T: Ord>(mut values: Vec<T>) -> T {
+    values.sort();
+    values.swap_remove(values.len() / 2)
+}
+
 /// Publishes `count` orders of `items` each, and retains them.
 pub async fn fill(broker: &Broker, topic: &str, count: usize, items: usize, batch: u32) {
     broker.on_topic("PUT", &format!("{topic}/subscription/retaining"), None).await.unwrap();

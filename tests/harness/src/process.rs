@@ -116,6 +116,7 @@ impl Drop for Service {
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
     pub cpu: Duration,
+    pub resident_bytes: u64,
     pub peak_bytes: u64,
 }
 
@@ -125,8 +126,11 @@ impl Usage {
         let user_and_system = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
         let ticks: f64 = user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum();
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap();
+        let bytes = |name| {
+            let kilobytes = status.split_whitespace().skip_while(|word| *word != name).nth(1).unwrap();
+            kilobytes.parse::<u64>().unwrap() * 1024
+        };
         let cpu = Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64);
-        Self { cpu, peak_bytes: peak.parse::<u64>().unwrap() * 1024 }
+        Self { cpu, resident_bytes: bytes("VmRSS:"), peak_bytes: bytes("VmHWM:") }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::Fault;
+use crate::settings::Fault;
 
 /// They concern only the Java runtime and its consumer.
 pub const UNUSED: [&str; 12] = [

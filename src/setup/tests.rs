@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::settings::*;
 
 const MINIMAL: &str = "name: sink\ninputs: [orders]\nconfigs:\n  eventBusName: bus\n";
 
@@ -8,7 +9,7 @@ fn load(file: &str, environment: &[(&str, &str)], flags: Value) -> Result<Loaded
     let path = harness::scratch(&format!("settings/{}", std::thread::current().name().unwrap())).join("sink.yaml");
     std::fs::write(&path, file).unwrap();
     let environment = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let loaded = Layers { file: Some(path), environment, flags }.load(Purpose::Send);
+    let loaded = super::load(&Layers { file: Some(path), environment, flags }, Purpose::Send);
     loaded.map_err(|faults| faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))
 }
 

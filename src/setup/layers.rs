@@ -5,11 +5,9 @@ use std::{fs, path::PathBuf};
 use config::{Case, Config, Environment, File, FileFormat, FileSourceString};
 use serde_json::{Map, Value};
 
-use super::{AdminSettings, Fault, Settings, conform, java, validate};
+use super::conform;
 use crate::{
-    decode::Descriptors,
-    pulsar::Access,
-    route::Router,
+    settings::{AdminSettings, Fault},
     yaml::{self, Yaml},
 };
 
@@ -24,48 +22,7 @@ pub struct Layers {
     pub flags: Value,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Send,
-    /// Needs no bus.
-    Read,
-}
-
-pub struct Loaded {
-    pub settings: Settings,
-    pub router: Router,
-    pub access: Access,
-    pub descriptors: Descriptors,
-    pub unused_keys: Vec<String>,
-}
-
 impl Layers {
-    pub fn load(self, purpose: Purpose) -> Result<Loaded, Vec<Fault>> {
-        let schema = conform::schema();
-        let mut typed = self.merge(&schema).map_err(|fault| vec![fault])?;
-        let mut faults = Vec::new();
-        let unused_keys = java::sort_out(&mut typed, &mut faults);
-        java::apply_secrets(&mut typed, &self.environment, &mut faults);
-        let fitted = conform::conform(typed.into(), &schema, "", &mut faults).unwrap_or_default();
-        let settings: Settings = serde_json::from_value(fitted).expect("what conforms to the schema deserializes");
-        let mut further = validate::faults(&settings, purpose);
-        let access = settings.pulsar.access(&mut further);
-        let router = Router::new(&settings, &mut further);
-        // A key that was dropped above is not missing as well, and a template is at fault once, whatever its targets.
-        let dropped = faults.len();
-        for fault in further {
-            if faults[..dropped].iter().all(|known| known.key != fault.key) && !faults.contains(&fault) {
-                faults.push(fault);
-            }
-        }
-
-        let descriptors = read_descriptors(&settings).map_err(|fault| faults.push(fault));
-        match descriptors {
-            Ok(descriptors) if faults.is_empty() => Ok(Loaded { settings, router, access, descriptors, unused_keys }),
-            _ => Err(faults),
-        }
-    }
-
     /// For asking a running daemon, which needs no other setting.
     pub fn admin_address(self) -> Result<String, Vec<Fault>> {
         let typed = self.merge(&conform::schema()).map_err(|fault| vec![fault])?;
@@ -73,7 +30,7 @@ impl Layers {
         Ok(listen.filter(|listen| !listen.is_empty()).map_or(AdminSettings::default().listen, String::from))
     }
 
-    fn merge(&self, schema: &Value) -> Result<Map<String, Value>, Fault> {
+    pub(super) fn merge(&self, schema: &Value) -> Result<Map<String, Value>, Fault> {
         let mut layers = Config::builder();
         if let Some(path) = &self.file {
             let fault = |why: &dyn std::fmt::Display| Fault::of("--sink-config-file", path.display().to_string(), why);
@@ -137,12 +94,4 @@ fn layer(mut settings: Yaml) -> File<FileSourceString, FileFormat> {
     }
     keep_whole(&mut settings);
     File::from_str(&yaml::to_json(&settings), FileFormat::Json)
-}
-
-fn read_descriptors(settings: &Settings) -> Result<Descriptors, Fault> {
-    let Some(path) = &settings.protobuf_descriptor_set else { return Ok(Descriptors::default()) };
-    let fault = |fix: String| Fault::of("protobufDescriptorSet", path.display().to_string(), fix);
-    let bytes = fs::read(path).map_err(|error| fault(format!("it cannot be read: {error}")))?;
-    Descriptors::decode(&bytes)
-        .map_err(|error| fault(format!("{error}. Make it with `protoc --include_imports --descriptor_set_out=FILE`")))
 }

@@ -5,6 +5,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use super::{Section, is_http, is_made_of, target::check_aws};
 use crate::{
     settings::{Fault, Format, Settings, WebhookSettings},
+    setup::conform::without_value,
     tls::certificates,
 };
 
@@ -53,7 +54,7 @@ pub fn check_webhook(webhook: &WebhookSettings, section: &mut Section<'_>) {
         section.fault("url", format_args!("has the wrong form: {}", super::HTTP));
     }
     for (name, value) in &webhook.headers {
-        let key = format!("headers.{}", crate::settings::conform::without_value(name));
+        let key = format!("headers.{}", without_value(name));
         if HeaderName::try_from(name).is_err() {
             section.fault(&key, "is not a header's name: write NAME: VALUE");
         } else if section.secret(&key, Some(value)).is_some_and(|value| HeaderValue::try_from(value).is_err()) {

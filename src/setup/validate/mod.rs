@@ -9,10 +9,11 @@ use std::fmt::Display;
 use serde::Serialize;
 use url::Url;
 
-use super::{Fault, Guarantee, OnRejected, Purpose, Settings};
+use super::Purpose;
 use crate::{
     event::LONGEST_DETAIL_TYPE,
     secret::Secret,
+    settings::{Fault, Guarantee, OnRejected, Settings},
     topic::{Partition, Pattern, Topic},
 };
 

@@ -3,7 +3,8 @@
 use super::{Section, is_http, is_made_of};
 use crate::{
     event::LONGEST_RESOURCE,
-    settings::{AwsSettings, DEFAULT_TARGET, Fault, Format, Purpose, Service, Settings, TargetSettings, target_key},
+    settings::{AwsSettings, DEFAULT_TARGET, Fault, Format, Service, Settings, TargetSettings, target_key},
+    setup::Purpose,
     target::Contract,
 };
 
