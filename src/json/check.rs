@@ -50,7 +50,12 @@ fn skip_space(mut rest: &[u8]) -> &[u8] {
 
 #[inline(always)]
 fn skip_key(rest: &[u8]) -> Option<&[u8]> {
-    skip_space(skip_string(skip_space(rest).strip_prefix(b"\"")?)?).strip_prefix(b":")
+    let name = skip_space(rest).strip_prefix(b"\"")?;
+    // Keys are mostly small letters, and repeat, so the processor guesses their ends faster than it could find them.
+    match &name[name.iter().take_while(|&&byte| byte > b'\\').count()..] {
+        [b'"', b':', rest @ ..] => Some(rest),
+        rest => skip_space(skip_string(rest)?).strip_prefix(b":"),
+    }
 }
 
 #[inline(always)]

@@ -66,7 +66,8 @@ fn descent(byte: u8) -> isize {
 /// Whether objects and arrays nest more than `limit` levels deep.
 pub fn nests_deeper(json: &str, limit: usize) -> bool {
     // Counting is much quicker than scanning, and nearly always settles it.
-    if json.len() <= 2 * limit || json.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count() <= limit {
+    let openings = |bytes: &[u8]| bytes.iter().fold(0u8, |count, byte| count + u8::from(matches!(byte, b'{' | b'[')));
+    if json.len() <= 2 * limit || json.as_bytes().chunks(128).map(openings).map(usize::from).sum::<usize>() <= limit {
         return false;
     }
     let mut depth = 0;

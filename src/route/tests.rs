@@ -26,9 +26,12 @@ fn damaged(text: &str, random: &mut fastrand::Rng) -> String {
 }
 
 /// `None` if the settings are at fault.
-fn route(settings: Value, payload: String, properties: Vec<(String, String)>) -> Option<Result<Vec<Routed>, Failure>> {
+fn router(settings: Value) -> Option<Router> {
     let (settings, mut faults): (Settings, _) = (serde_json::from_value(settings).unwrap(), Vec::new());
-    let router = Some(Router::new(&settings, &mut faults)).filter(|_| faults.is_empty())?;
+    Some(Router::new(&settings, &mut faults)).filter(|_| faults.is_empty())
+}
+
+fn message(payload: String, properties: Vec<(String, String)>) -> Message {
     let envelope = Envelope {
         partition: Partition::named("orders".parse().unwrap()).into(),
         position: Default::default(),
@@ -38,9 +41,12 @@ fn route(settings: Value, payload: String, properties: Vec<(String, String)>) ->
         schema_version: None,
     };
     let content = Content { payload: Some(payload.into()), properties, ..Content::default() };
-    let message = Message { envelope: envelope.into(), batch_index: None, content };
+    Message { envelope: envelope.into(), batch_index: None, content }
+}
+
+fn route(router: &Router, message: &Message) -> Result<Vec<Routed>, Failure> {
     let observer = Observer::new(&Settings::default());
-    Some(router.route(&message, Decoder::schemaless().decode(&message.content), &Leg::default(), &observer))
+    router.route(message, Decoder::schemaless().decode(&message.content), &Leg::default(), &observer)
 }
 
 #[test]
@@ -74,7 +80,8 @@ fn any_damage_ends_in_a_fault_a_failure_or_an_event_that_is_json() {
         let properties = [property, ("ce_id", "1"), ("ce_source", "s"), ("ce_type", "t")];
         let properties = properties.map(|(name, value)| (damage(name), damage(value))).into();
         let settings = json!({ "name": "s", "configs": configs, "routes": [route_settings, { "name": "plain" }] });
-        let legs = route(settings, damage(&payload), properties).into_iter().flatten().flatten();
+        let message = message(damage(&payload), properties);
+        let legs = router(settings).into_iter().flat_map(|router| route(&router, &message)).flatten();
         for outgoing in legs.flat_map(|(_, outgoing)| outgoing) {
             let detail = outgoing.event.detail.text();
             assert!(crate::json::validate(&detail).is_ok_and(|json| json.starts_with('{')), "{detail}");
@@ -93,7 +100,23 @@ fn a_payload_that_would_take_too_long_or_too_much_to_look_into_is_refused_first(
         (routes, format!("[{}1]", "1,".repeat(600_000)), Code::TooLarge),
         (many(100), "x".repeat(1_000_000), Code::TooLarge),
     ] {
-        let routed = route(json!({ "name": "s", "routes": routes }), payload, Vec::new()).unwrap();
+        let routed = route(&router(json!({ "name": "s", "routes": routes })).unwrap(), &message(payload, Vec::new()));
         assert_eq!(routed.err().map(|failure| failure.code), Some(code));
     }
+}
+
+#[test]
+fn an_answer_that_would_make_too_many_bytes_of_events_is_one_dead_letter() {
+    let targets: serde_json::Map<_, _> = (0..100).map(|n| (n.to_string(), json!({}))).collect();
+    let enriching = json!({ "name": "r", "enrich": {}, "targets": targets.keys().collect::<Vec<_>>() });
+    let router = router(json!({ "name": "s", "targets": targets, "routes": [enriching] })).unwrap();
+    let (message, observer) = (message("{}".into(), Vec::new()), Observer::new(&Settings::default()));
+    let Some((leg, Ok(request))) = route(&router, &message).unwrap().pop() else { panic!("no request") };
+    let resume = |bytes| {
+        let answer = json!({ "text": "x".repeat(bytes) }).to_string();
+        let legs = router.resume(&message, &leg, &request.onward, &answer, &observer).into_iter();
+        legs.map(|(leg, outgoing)| (leg, outgoing.err().map(|failure| failure.code))).collect::<Vec<_>>()
+    };
+    assert_eq!(resume(1000).iter().filter(|(_, failure)| failure.is_none()).count(), 100);
+    assert_eq!(resume(1_000_000), [(leg.clone(), Some(Code::TooLarge))]);
 }

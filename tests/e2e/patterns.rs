@@ -43,6 +43,7 @@ async fn a_pattern_follows_its_topics_as_they_come_and_go_and_never_reads_the_de
     let consumers = admin("GET", "parted-partition-0/stats", None).await.unwrap()["subscriptions"].take();
     assert_eq!(consumers["matching"]["consumers"].as_array().unwrap().len(), 1);
     sink.stop().await;
+    assert!(sink.log().lines().any(|line| line.contains("recovered") && line.contains("doomed")));
     assert_eq!(rig.numbers(), [0, 1, 2]);
     assert_eq!(admin("GET", "doomed/stats", None).await, None);
     assert!(admin("GET", "matching-DLQ/stats", None).await.unwrap()["subscriptions"]["matching"].is_null());
