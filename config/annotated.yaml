@@ -113,7 +113,7 @@ configs:
   eventBusResourceName: ""
   # The metadata beside `data` in the format `pulsar`. `[]` for none.
   metaDataField: event_time,message_id
-  # Events that wait for their first call. It must be above `batchMaxSize`. With several targets or an enrichment, only `maxBufferedBytes` bounds them.
+  # Events that wait for their first call. It must be above `batchMaxSize`. With several targets, or an enrichment and several routes, only `maxBufferedBytes` bounds them.
   batchPendingQueueSize: 1000
   # Events in a call. With 0 or less, the service's limit.
   batchMaxSize: 0

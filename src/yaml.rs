@@ -1,5 +1,8 @@
 //! YAML as JSON text, with its letter case, nulls and digits.
 
+use std::borrow::Cow;
+
+use regex::{Captures, Regex};
 pub use yaml_rust2::Yaml;
 use yaml_rust2::{ScanError, YamlLoader, yaml::Hash};
 
@@ -14,9 +17,19 @@ pub enum Error {
 }
 
 pub fn parse(text: &str) -> Result<Yaml, Error> {
-    let mut documents = YamlLoader::load_from_str(text.trim_start_matches('\u{feff}'))?;
+    let text = json::validate(text).map_or(text.trim_start_matches('\u{feff}').into(), without_surrogates);
+    let mut documents = YamlLoader::load_from_str(&text)?;
     documents.retain(|document| !matches!(document, Yaml::Null | Yaml::BadValue));
     if documents.len() > 1 { Err(Error::SeveralDocuments) } else { Ok(documents.pop().unwrap_or(Yaml::Null)) }
+}
+
+/// JSON may spell a character as two escapes, which the YAML parser refuses.
+fn without_surrogates(json: &str) -> Cow<'_, str> {
+    let escapes = Regex::new(r"\\\\|\\u[dD][89abAB]..\\u....").expect("it is valid");
+    escapes.replace_all(json, |found: &Captures<'_>| {
+        let character = serde_json::from_str::<char>(&format!("\"{}\"", &found[0])).ok();
+        character.filter(|&character| character != '\\').map_or(found[0].into(), String::from)
+    })
 }
 
 pub fn to_json(value: &Yaml) -> String {
@@ -73,5 +86,11 @@ mod tests {
         let text = "a.B: &base {x: [1.10, 12345678901234567890123, .5, ~], 2: no}\nc: {<<: *base, x: '1'}";
         let json = r#"{"a.B":{"x":[1.10,12345678901234567890123,0.5,null],"2":"no"},"c":{"x":"1","2":"no"}}"#;
         assert_eq!(to_json(&parse(text).unwrap()), json);
+    }
+
+    #[test]
+    fn json_with_escapes_for_all_but_ascii_reads_as_it_does_without() {
+        let escaped = r#"{"\u00e9":"\ud83d\ude00 \uD83D\uDE00 \\ud83d\\ude00"}"#;
+        assert_eq!(to_json(&parse(escaped).unwrap()), r#"{"é":"😀 😀 \\ud83d\\ude00"}"#);
     }
 }

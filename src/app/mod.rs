@@ -124,9 +124,9 @@ fn start_pipeline(
     rejects: Rejects,
     tasks: &Tasks,
 ) -> Arc<Pipeline> {
-    // Among several, a full queue would hold up the others. Memory is then the only bound.
-    let capacity = match settings.routed_targets().next() {
-        Some((_, only)) if targets.len() == 1 => only.batch_pending_queue_size,
+    // Where the ways part, a full queue would hold up the others. Memory is then the only bound.
+    let capacity = match settings.routed_targets().collect::<Vec<_>>()[..] {
+        [(_, only)] if targets.len() == 1 || settings.routes.len() == 1 => only.batch_pending_queue_size,
         _ => Semaphore::MAX_PERMITS,
     };
     // All are counted as starting before any can be ready.

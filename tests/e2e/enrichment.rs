@@ -151,3 +151,22 @@ async fn a_request_has_its_template_its_rotating_secret_and_the_signature_that_b
     let question = json!({ "url": url, "headers": headers, "body": "[7]", "time": header("x-amz-date") });
     assert_eq!((&*request.body, header("authorization")), ("[7]", &*python("emulator", "sign.py", &question)));
 }
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn behind_a_slow_enrichment_the_backlog_stays_in_pulsar_and_a_drain_is_short() {
+    let mut rig = Rig::new("enriched-slowly").await;
+    let web = Web::start(found).await;
+    enrich(&mut rig, &web);
+    rig.settings["routes"][0]["enrich"]["maxCallsPerSecond"] = 100.into();
+    rig.settings["configs"]["batchPendingQueueSize"] = 50.into();
+    rig.publish_numbers(0..5000, 10).await;
+    let mut sink = rig.start();
+    rig.bus.wait_for(100).await;
+    sink.stop().await;
+
+    let sent = rig.numbers().len() as u64;
+    assert_eq!(rig.numbers(), Vec::from_iter(0..sent));
+    assert_eq!(rig.broker.backlog(rig.name, rig.name).await, Some((5000 - sent) / 10));
+    assert!(sent < 2500, "{sent}");
+}
