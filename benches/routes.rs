@@ -1,6 +1,6 @@
-//! What patterns, templates, enrichment, formats, targets and own events cost, on 1 KB orders.
+//! What patterns, templates, enrichment, formats, targets, own events and codecs cost, on 1 KB orders.
 //!
-//! `cargo bench --bench routes -- [filter] [send] [forms]`. Linux only.
+//! `cargo bench --bench routes -- [filter] [send] [forms] [inputs]`. Linux only.
 
 use std::time::Instant;
 
@@ -8,6 +8,8 @@ use harness::{
     Broker, Sink,
     bench::{fill, is_chosen, stage},
     bus::{Bus, Service},
+    clients::JAVA,
+    orders::order,
     web::Web,
 };
 use serde_json::{Value, json};
@@ -77,6 +79,33 @@ async fn main() {
             measure(&broker, case, "formed", 200_000, adjust).await;
         }
     }
+    if is_chosen("inputs") {
+        inputs(&broker).await;
+    }
+}
+
+/// The Java client publishes these, each with one of 1,000 keys.
+async fn inputs(broker: &Broker) {
+    let text = json!({ "type": "STRING" });
+    let pair = json!({ "type": "KEY_VALUE", "encoding": "INLINE", "key": text, "value": text });
+    let codecs = ["NONE", "LZ4", "ZLIB", "SNAPPY"].map(|codec| (codec, text.clone()));
+    for (codec, schema) in codecs.into_iter().chain([("NONE", pair)]) {
+        let topic = format!("{}-{codec}", schema["type"].as_str().unwrap());
+        let message = |id: u64| {
+            let (key, value) = (id.to_string(), order(id, 12).to_string());
+            json!({ "key": key, "value": if schema == text { json!(value) } else { json!([key, value]) } })
+        };
+        let messages: Value = (0..1000).map(message).cycle().take(10_000).collect();
+        let request =
+            json!({ "topic": topic, "schema": schema, "compression": codec, "batch": 100, "messages": messages });
+        broker.on_topic("PUT", &format!("{topic}/subscription/retaining"), None).await.unwrap();
+        for _ in 0..10 {
+            JAVA.ask(broker, request.clone()).await;
+        }
+        measure(broker, &topic, &topic, 100_000, |_, _| {}).await;
+    }
+    let by_key = |settings: &mut Value, _: &Bus| settings["retainKeyOrdering"] = true.into();
+    measure(broker, "in the order of their keys", "STRING-NONE", 100_000, by_key).await;
 }
 
 /// Prints the round whose CPU time is the median. It includes the start of the process.

@@ -1,7 +1,7 @@
 //! Drains a backlog of 1 KB orders into a stand-in bus, then has the AWS SDK alone send the same events.
 //!
 //! `cargo bench --bench throughput -- [json] [zstd] [avro] [protobuf] [v2] [--events N] [--batch N] [--items N]
-//! [--partitions N]`. Linux only.
+//! [--partitions N] [--rounds N]`. Linux only.
 
 use std::{
     env, fs,
@@ -37,8 +37,6 @@ const BUS_DELAY: Duration = Duration::from_millis(20);
 /// The sink's default `maxInFlight`.
 const CALLS_IN_FLIGHT: usize = 256;
 const NAME: &str = "bench";
-/// The sink and the SDK take turns, since the speed of a shared machine drifts.
-const ROUNDS: usize = 5;
 
 struct Measured {
     elapsed: Duration,
@@ -67,6 +65,8 @@ async fn main() {
         arguments.iter().skip_while(|argument| *argument != name).nth(1).map_or(default, |n| n.parse().unwrap())
     };
     let (events, batch, items) = (option("--events", 300_000), option("--batch", 100), option("--items", 12));
+    // The sink and the SDK take turns, since the speed of a shared machine drifts.
+    let rounds = option("--rounds", 5);
     let is_named = |format: &Format| arguments.iter().any(|name| name.eq_ignore_ascii_case(&format!("{format:?}")));
     let formats = FORMATS.into_iter().filter(|format| is_named(format) || !FORMATS.iter().any(is_named));
     let bus_name = if arguments.iter().any(|name| name == "v2") { bus::V2_ARN } else { bus::NAME };
@@ -82,14 +82,14 @@ async fn main() {
         if let partitions @ 1.. = option("--partitions", 0) {
             broker.create_partitioned(&topic, partitions as u32).await;
         }
-        for round in 0..ROUNDS {
+        for round in 0..rounds {
             broker.on_topic("PUT", &format!("{topic}/subscription/{round}"), None).await.unwrap();
         }
         let payloads = format.encode((0..DISTINCT_ORDERS as u64).map(|id| order(id, items)));
         format.publish(&broker, &topic, payloads.into_iter().cycle().take(events), batch as u32).await;
 
         let (mut sink, mut sdk, mut details) = (Vec::new(), Vec::new(), Vec::new());
-        for round in 0..ROUNDS {
+        for round in 0..rounds {
             let measured;
             (measured, details) = run_sink(&broker, &topic, &round.to_string(), events, bus_name).await;
             sink.push(measured);

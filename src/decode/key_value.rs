@@ -2,7 +2,11 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{Decoder, Descriptors, expect_end, take, take_array, undecodable, unsupported};
+use super::{
+    Decoder, Descriptors,
+    input::{expect_end, take, take_array},
+    undecodable, unsupported,
+};
 use crate::{failure::Failure, json::Writer, message::Content, schema::Schema};
 
 pub struct KeyValue {

@@ -2,7 +2,10 @@
 
 use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat, Timelike, Utc};
 
-use super::{expect_end, take_array, undecodable};
+use super::{
+    input::{expect_end, take_array},
+    undecodable,
+};
 use crate::{failure::Failure, json::Writer};
 
 pub type Primitive = fn(&[u8]) -> Result<Writer, Failure>;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     Fields, Pattern, field, items,
-    test::{Scalar, Test},
+    operator::{Scalar, Test},
 };
 use crate::json::{Kind, Node};
 

@@ -1,11 +1,11 @@
 //! EventBridge's event patterns. `docs/patterns.md` gives the rules.
 
 mod index;
+mod operator;
 mod parse;
-mod test;
 
 pub use self::index::PatternSet;
-use self::test::Test;
+use self::operator::Test;
 use crate::json::{Kind, Node};
 
 /// It matches if one of its combinations of `$or` branches does.

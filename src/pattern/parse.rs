@@ -11,7 +11,7 @@ use ipnet::IpNet;
 
 use super::{
     Condition, Fields, Pattern, Values,
-    test::{Scalar, Test, fold_case},
+    operator::{Scalar, Test, fold_case},
 };
 use crate::json::{self, Kind, Node};
 

@@ -26,7 +26,7 @@ use crate::{
 const MOST_REDIRECTS: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Lane {
+pub(super) enum Traffic {
     /// Carries entries, and pauses while memory is full.
     Data,
     /// Never pauses, so that whatever frees memory (a schema, a dead letter's receipt) can arrive.
@@ -40,7 +40,7 @@ pub struct Client {
     /// Which of the service URL's hosts answered last.
     preferred: AtomicUsize,
     inboxes: Arc<Budget>,
-    connections: Mutex<HashMap<(Address, Lane), Slot>>,
+    connections: Mutex<HashMap<(Address, Traffic), Slot>>,
 }
 
 impl Client {
@@ -56,7 +56,7 @@ impl Client {
         let preferred = self.preferred.load(Ordering::Relaxed);
         for (index, socket) in sockets.iter().enumerate().cycle().skip(preferred).take(sockets.len()) {
             let address = Address { socket: socket.clone(), behind_proxy: None };
-            match self.connection(&address, Lane::Control).await {
+            match self.connection(&address, Traffic::Control).await {
                 Ok(_) => {
                     self.preferred.store(index, Ordering::Relaxed);
                     return Ok(address);
@@ -69,18 +69,18 @@ impl Client {
         Err(failure)
     }
 
-    async fn connection(&self, address: &Address, lane: Lane) -> Result<Arc<Connection>, Error> {
-        let slot = self.connections.lock().entry((address.clone(), lane)).or_default().clone();
+    async fn connection(&self, address: &Address, traffic: Traffic) -> Result<Arc<Connection>, Error> {
+        let slot = self.connections.lock().entry((address.clone(), traffic)).or_default().clone();
         let mut slot = slot.lock().await;
         if let Some(connection) = slot.as_ref().filter(|connection| connection.is_open()) {
             return Ok(connection.clone());
         }
-        let inboxes = if lane == Lane::Data { self.inboxes.clone() } else { Budget::new(usize::MAX) };
+        let inboxes = if traffic == Traffic::Data { self.inboxes.clone() } else { Budget::new(usize::MAX) };
         Ok(slot.insert(Arc::new(Connection::open(address, self.access.clone(), inboxes).await?)).clone())
     }
 
     async fn ask(&self, address: &Address, build: impl FnOnce(u64) -> BaseCommand) -> Result<Box<BaseCommand>, Error> {
-        self.connection(address, Lane::Control).await?.request(build).await
+        self.connection(address, Traffic::Control).await?.request(build).await
     }
 
     async fn ask_service(&self, build: impl FnOnce(u64) -> BaseCommand) -> Result<Box<BaseCommand>, Error> {
@@ -94,11 +94,11 @@ impl Client {
 
     /// Reaches the broker that serves a topic, or would serve it. This creates nothing.
     pub async fn reach(&self, topic: &Topic) -> Result<(), Error> {
-        self.owner(&Partition::named(topic.clone()), Lane::Control).await.map(drop)
+        self.owner(&Partition::named(topic.clone()), Traffic::Control).await.map(drop)
     }
 
     /// A connection to the broker that serves a partition.
-    pub(super) async fn owner(&self, partition: &Partition, lane: Lane) -> Result<Arc<Connection>, Error> {
+    pub(super) async fn owner(&self, partition: &Partition, traffic: Traffic) -> Result<Arc<Connection>, Error> {
         let (mut address, mut authoritative) = (self.service().await?, None);
         for _ in 0..MOST_REDIRECTS {
             let topic = partition.name.to_string();
@@ -118,7 +118,7 @@ impl Client {
                 Address { socket: broker, behind_proxy: None }
             };
             if answer.response() == LookupType::Connect {
-                return self.connection(&address, lane).await;
+                return self.connection(&address, traffic).await;
             }
             authoritative = answer.authoritative;
         }

@@ -1,11 +1,10 @@
 //! One socket to one broker.
 
 use std::{
-    collections::HashMap,
     io,
     pin::pin,
     sync::{
-        Arc, Weak,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -26,11 +25,9 @@ use super::{
     Access, Error,
     frame::{self, Command, command},
     handshake::{Reader, Writer, handshake, renew_credentials, within},
+    switchboard::{Incoming, Switchboard},
 };
-use crate::{
-    budget::{Budget, Charge},
-    limits::MIB,
-};
+use crate::{budget::Budget, limits::MIB};
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -44,15 +41,6 @@ pub struct Address {
     pub behind_proxy: Option<String>,
 }
 
-/// Lives for as long as the broker leaves a consumer the entries that it has sent.
-pub type Tenure = Weak<()>;
-
-/// What the broker sends to one consumer or producer.
-pub enum Incoming {
-    Entry { command: CommandMessage, payload: Bytes, memory: Charge, tenure: Tenure },
-    Stored { sequence_id: u64, outcome: Result<(), Error> },
-}
-
 /// Closes when the last reference to it is dropped.
 pub struct Connection {
     outbox: mpsc::UnboundedSender<Bytes>,
@@ -63,20 +51,8 @@ pub struct Connection {
 
 struct Shared {
     /// Once the socket is closed, why.
-    routes: Mutex<Result<Routes, Error>>,
+    switchboard: Mutex<Result<Switchboard, Error>>,
     paused: watch::Sender<bool>,
-}
-
-#[derive(Default)]
-struct Routes {
-    requests: HashMap<u64, oneshot::Sender<Result<Box<BaseCommand>, Error>>>,
-    listeners: HashMap<u64, Listener>,
-}
-
-struct Listener {
-    inbox: mpsc::UnboundedSender<Incoming>,
-    tenure: Arc<()>,
-    _detached: tokio_util::sync::DropGuard,
 }
 
 impl Connection {
@@ -87,7 +63,8 @@ impl Connection {
         let max_message_size = connected.max_message_size.map_or(DEFAULT_MAX_MESSAGE_SIZE, |size| size as usize);
 
         let (outbox, frames) = mpsc::unbounded_channel();
-        let shared = Arc::new(Shared { routes: Mutex::new(Ok(Routes::default())), paused: watch::Sender::new(false) });
+        let shared =
+            Arc::new(Shared { switchboard: Mutex::new(Ok(Switchboard::default())), paused: watch::Sender::new(false) });
         let replies = outbox.downgrade();
         let connection = Self { outbox, shared: shared.clone(), next_id: AtomicU64::new(1), max_message_size };
         tokio::spawn(async move {
@@ -98,18 +75,18 @@ impl Connection {
                 ended = write(writer, frames) => ended,
             };
             let why = ended.err().unwrap_or(io::ErrorKind::NotConnected.into());
-            *shared.routes.lock() = Err(Error::Unreachable(format!("{socket}: {why}")));
+            *shared.switchboard.lock() = Err(Error::Unreachable(format!("{socket}: {why}")));
         });
         Ok(connection)
     }
 
     pub fn is_open(&self) -> bool {
-        self.shared.routes.lock().is_ok()
+        self.shared.switchboard.lock().is_ok()
     }
 
     /// Why an inbox has closed.
     pub fn loss(&self) -> Error {
-        let why = self.shared.routes.lock().as_ref().err().cloned();
+        let why = self.shared.switchboard.lock().as_ref().err().cloned();
         why.unwrap_or(Error::Unreachable("the broker let go of the topic".into()))
     }
 
@@ -123,16 +100,16 @@ impl Connection {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (inbox, receiver) = mpsc::unbounded_channel();
         let detached = CancellationToken::new();
-        let listener = Listener { inbox, tenure: Arc::default(), _detached: detached.clone().drop_guard() };
-        if let Ok(routes) = &mut *self.shared.routes.lock() {
-            routes.listeners.insert(id, listener);
+        let guard = detached.clone().drop_guard();
+        if let Ok(switchboard) = &mut *self.shared.switchboard.lock() {
+            switchboard.add(id, inbox, guard);
         }
         (id, receiver, detached)
     }
 
     pub fn forget(&self, listener: u64) {
-        if let Ok(routes) = &mut *self.shared.routes.lock() {
-            routes.listeners.remove(&listener);
+        if let Ok(switchboard) = &mut *self.shared.switchboard.lock() {
+            switchboard.remove(listener);
         }
     }
 
@@ -148,8 +125,8 @@ impl Connection {
     ) -> impl Future<Output = Result<Box<BaseCommand>, Error>> + use<B> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (answer, mut answered) = oneshot::channel();
-        if let Ok(routes) = &mut *self.shared.routes.lock() {
-            routes.requests.insert(id, answer);
+        if let Ok(switchboard) = &mut *self.shared.switchboard.lock() {
+            switchboard.requests.insert(id, answer);
         }
         self.send(build(id), None);
 
@@ -164,7 +141,7 @@ impl Connection {
                     _ => break,
                 }
             }
-            shared.routes.lock().as_mut().map_err(|why| why.clone())?.requests.remove(&id);
+            shared.switchboard.lock().as_mut().map_err(|why| why.clone())?.requests.remove(&id);
             Err(Error::Unreachable("the broker did not answer a request in time".into()))
         }
     }
@@ -219,9 +196,9 @@ impl Shared {
                 }
                 Command::Other(other) if other.auth_challenge.is_some() => renew_credentials(access).await?,
                 command => {
-                    match (command, &mut *self.routes.lock()) {
-                        (Command::Message(command), Ok(routes)) => routes.deliver(command, payload, memory),
-                        (Command::Other(command), Ok(routes)) => routes.dispatch(command),
+                    match (command, &mut *self.switchboard.lock()) {
+                        (Command::Message(command), Ok(switchboard)) => switchboard.deliver(command, payload, memory),
+                        (Command::Other(command), Ok(switchboard)) => switchboard.dispatch(command),
                         (_, Err(_)) => {}
                     }
                     continue;
@@ -230,66 +207,4 @@ impl Shared {
             replies.upgrade().map(|outbox| outbox.send(reply));
         }
     }
-}
-
-impl Routes {
-    fn deliver(&self, command: CommandMessage, payload: Bytes, memory: Charge) {
-        if let Some(Listener { inbox, tenure, .. }) = self.listeners.get(&command.consumer_id) {
-            // A consumer that is draining has closed its inbox, and its entries are left to be redelivered.
-            let _ = inbox.send(Incoming::Entry { command, payload, memory, tenure: Arc::downgrade(tenure) });
-        }
-    }
-
-    fn dispatch(&mut self, mut command: Box<BaseCommand>) {
-        if let Some(change) = command.active_consumer_change.take_if(|change| !change.is_active()) {
-            self.listeners.entry(change.consumer_id).and_modify(|listener| listener.tenure = Arc::default());
-        } else if let Some(receipt) = &command.send_receipt {
-            self.tell(receipt.producer_id, Incoming::Stored { sequence_id: receipt.sequence_id, outcome: Ok(()) });
-        } else if let Some(error) = &command.send_error {
-            let outcome = Err(Error::refused(error.error(), &error.message));
-            self.tell(error.producer_id, Incoming::Stored { sequence_id: error.sequence_id, outcome });
-        } else if let Some(close) = &command.close_consumer {
-            self.listeners.remove(&close.consumer_id);
-        } else if let Some(close) = &command.close_producer {
-            self.listeners.remove(&close.producer_id);
-        } else if let Some(answer) = answered_request(&command).and_then(|id| self.requests.remove(&id)) {
-            let _ = answer.send(refusal(&command).map_or(Ok(command), Err));
-        }
-    }
-
-    fn tell(&self, listener: u64, incoming: Incoming) {
-        if let Some(listener) = self.listeners.get(&listener) {
-            let _ = listener.inbox.send(incoming);
-        }
-    }
-}
-
-fn answered_request(command: &BaseCommand) -> Option<u64> {
-    match command {
-        BaseCommand { success: Some(CommandSuccess { request_id, .. }), .. }
-        | BaseCommand { error: Some(CommandError { request_id, .. }), .. }
-        | BaseCommand { ack_response: Some(CommandAckResponse { request_id: Some(request_id), .. }), .. }
-        | BaseCommand { producer_success: Some(CommandProducerSuccess { request_id, .. }), .. }
-        | BaseCommand { lookup_topic_response: Some(CommandLookupTopicResponse { request_id, .. }), .. }
-        | BaseCommand { get_schema_response: Some(CommandGetSchemaResponse { request_id, .. }), .. } => {
-            Some(*request_id)
-        }
-        BaseCommand { partition_metadata_response: Some(answer), .. } => Some(answer.request_id),
-        BaseCommand { get_topics_of_namespace_response: Some(answer), .. } => Some(answer.request_id),
-        BaseCommand { get_last_message_id_response: Some(answer), .. } => Some(answer.request_id),
-        BaseCommand { consumer_stats_response: Some(answer), .. } => Some(answer.request_id),
-        _ => None,
-    }
-}
-
-fn refusal(command: &BaseCommand) -> Option<Error> {
-    let (code, message) = match command {
-        BaseCommand { error: Some(answer), .. } => (answer.error, answer.message.as_str()),
-        BaseCommand { ack_response: Some(answer), .. } => (answer.error?, answer.message()),
-        BaseCommand { lookup_topic_response: Some(answer), .. } => (answer.error?, answer.message()),
-        BaseCommand { partition_metadata_response: Some(answer), .. } => (answer.error?, answer.message()),
-        BaseCommand { get_schema_response: Some(answer), .. } => (answer.error_code?, answer.error_message()),
-        _ => return None,
-    };
-    Some(Error::refused(code.try_into().unwrap_or_default(), message))
 }

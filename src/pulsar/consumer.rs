@@ -13,11 +13,11 @@ use super::{
     Client, Error, Messages, Subscription,
     ack::Acks,
     chunks::Chunks,
-    connection::Incoming,
     entry::Entry,
     frame::command,
     reader::Extent,
     subscription::{Attachment, Inbox, Keeper},
+    switchboard::Incoming,
 };
 use crate::{
     budget::{Budget, Charge},

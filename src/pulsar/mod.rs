@@ -15,6 +15,7 @@ mod oauth2;
 mod producer;
 mod reader;
 mod subscription;
+mod switchboard;
 
 use pulsar::proto::ServerError;
 

@@ -8,10 +8,11 @@ use tokio::time::timeout;
 
 use super::{
     Client, Error,
-    client::Lane,
-    connection::{ANSWER_TIMEOUT, Connection, Incoming},
+    client::Traffic,
+    connection::{ANSWER_TIMEOUT, Connection},
     frame::command,
     subscription::Inbox,
+    switchboard::Incoming,
 };
 use crate::{message::Content, topic::Topic};
 
@@ -60,7 +61,7 @@ struct Producer {
 impl Producer {
     async fn new(client: &Client, topic: &Topic, retaining_subscription: Option<&str>) -> Result<Self, Error> {
         let partition = client.partitions(topic).await?.swap_remove(0);
-        let connection = client.owner(&partition, Lane::Control).await?;
+        let connection = client.owner(&partition, Traffic::Control).await?;
         let (id, inbox, _) = connection.listen();
         let mut producer = Self { connection, id, inbox, name: String::new(), next_sequence_id: 0 };
         let answer = producer.connection.request(|request_id| {

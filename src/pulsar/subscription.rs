@@ -14,12 +14,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
-use super::{
-    Client, Error,
-    client::Lane,
-    connection::{Connection, Incoming},
-    frame::command,
-};
+use super::{Client, Error, client::Traffic, connection::Connection, frame::command, switchboard::Incoming};
 use crate::{failure::Failure, message::Order, observe::Status, topic::Partition};
 
 /// How long an ack waits for others to share its command.
@@ -77,7 +72,7 @@ impl Attachment {
         partition: &Partition,
         subscribe: CommandSubscribe,
     ) -> Result<(Self, Inbox), Error> {
-        let connection = client.owner(partition, Lane::Data).await?;
+        let connection = client.owner(partition, Traffic::Data).await?;
         let (consumer_id, inbox, detached) = connection.listen();
         let attachment = Self { connection, consumer_id, detached };
         let topic = partition.name.to_string();

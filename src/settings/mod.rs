@@ -2,13 +2,13 @@
 
 mod destination;
 mod events;
+mod fault;
 mod pulsar;
 mod route;
 mod target;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     path::PathBuf,
 };
 
@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     destination::{DEFAULT_TARGET, Destination, target_key},
     events::{Backpressure, EventsSettings, Recipient},
+    fault::Fault,
     pulsar::PulsarSettings,
     route::{EnrichSettings, RouteSettings, SigV4Settings, TemplateSettings, WebhookSettings},
     target::{AwsSettings, CallSettings, Format, MetadataField, Service, TargetSettings},
@@ -214,29 +215,5 @@ impl Settings {
         let named = self.dead_letter_topic.as_ref().and_then(|topic| topic.parse().ok());
         // An event's source may have slashes, which a topic's own name may not.
         named.unwrap_or_else(|| input.sibling(&format!("{}-DLQ", self.name.replace('/', "-"))))
-    }
-}
-
-/// What is wrong with one setting, and the fix.
-#[derive(Debug, PartialEq)]
-pub struct Fault {
-    pub key: String,
-    text: String,
-}
-
-impl Fault {
-    pub fn new(key: &str, text: impl fmt::Display) -> Self {
-        Self { key: key.into(), text: text.to_string() }
-    }
-
-    /// Shows the value, as JSON.
-    pub fn of(key: &str, value: impl Serialize, fix: impl fmt::Display) -> Self {
-        Self::new(key, format_args!("is {}: {fix}", serde_json::json!(value)))
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", self.key.escape_debug(), self.text)
     }
 }

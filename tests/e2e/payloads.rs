@@ -89,7 +89,7 @@ async fn every_primitive_arrives_as_java_prints_it() {
 
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
-async fn avro_as_java_reflects_it_from_nested_classes() {
+async fn avro_that_java_reflects_from_nested_classes_arrives_as_plain_json() {
     let rig = Rig::new("reflected").await;
     let value = json!({
         "größe": 9_007_199_254_740_993_i64, "ratio": 0.1, "blob": "/wA=", "uuid": "123e4567-e89b-12d3-a456-426614174000",
@@ -108,7 +108,7 @@ async fn avro_as_java_reflects_it_from_nested_classes() {
 
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
-async fn every_avro_type_and_logical_type() {
+async fn every_avro_type_and_logical_type_has_its_json_form() {
     let rig = Rig::new("avro-types").await;
     let logical = |base: &str, name: &str| json!({ "type": base, "logicalType": name });
     let fixed = |name: &str, size: u8| {
@@ -185,7 +185,7 @@ async fn avro_skips_its_read_offset_and_bounds_what_a_few_bytes_claim() {
 
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
-async fn all_that_the_python_client_writes() {
+async fn all_that_the_python_client_writes_arrives() {
     let publish = async |topic, sample: &str| {
         let rig = Rig::new(topic).await;
         PYTHON.ask(rig.broker, json!({ "topic": topic, "sample": sample })).await;

@@ -1,13 +1,15 @@
 //! `replay`.
 
 use chrono::{SecondsFormat, Utc};
+use harness::eventually;
 use serde_json::json;
 
 use crate::rig::Rig;
 
 /// A time after what has been published, and before what will be.
 async fn now() -> String {
-    tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+    let published = Utc::now().timestamp_millis();
+    eventually("the clock has moved on", async || Utc::now().timestamp_millis() > published).await;
     Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 

@@ -4,7 +4,11 @@ use std::num::NonZero;
 
 use super::{Avro, Node, NodeId, decimal};
 use crate::{
-    decode::{check_output, expect_end, take, take_array, take_varint, undecodable, utf8, zigzag},
+    decode::{
+        check_output,
+        input::{expect_end, take, take_array, take_varint, utf8, zigzag},
+        undecodable,
+    },
     failure::Failure,
     json::Writer,
     limits::{self, check_depth},

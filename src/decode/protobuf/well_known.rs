@@ -8,7 +8,7 @@ use super::{
     wire::{Value, mismatch},
 };
 use crate::{
-    decode::{check_output, undecodable, utf8},
+    decode::{check_output, input::utf8, undecodable},
     failure::Failure,
     limits::check_depth,
 };

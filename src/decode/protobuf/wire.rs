@@ -5,7 +5,11 @@ use prost_reflect::prost_types::field_descriptor_proto::Type;
 
 use super::plan::Kind;
 use crate::{
-    decode::{check_output, take, take_array, take_varint, undecodable, utf8, zigzag},
+    decode::{
+        check_output,
+        input::{take, take_array, take_varint, utf8, zigzag},
+        undecodable,
+    },
     failure::Failure,
     json::Writer,
 };

@@ -1,9 +1,9 @@
 use futures::FutureExt;
-use pulsar::proto::{CompressionType, MessageIdData};
+use pulsar::proto::{CompressionType, MessageIdData, SingleMessageMetadata};
 use tokio::sync::mpsc;
 
 use super::*;
-use crate::budget::Budget;
+use crate::{budget::Budget, pulsar::ack::Acks, topic::Partition};
 
 fn memory() -> Charge {
     Budget::new(1).charge(0).now_or_never().unwrap()
