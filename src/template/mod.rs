@@ -36,7 +36,8 @@ impl Template {
         Ok(Self { placeholders, end: rest.into() })
     }
 
-    pub fn json(mut rest: &str) -> Result<Self, String> {
+    pub fn json(text: &str) -> Result<Self, String> {
+        let mut rest = text.trim_start_matches('\u{feff}');
         let (mut placeholders, mut before) = (Vec::new(), String::new());
         let (mut in_string, mut is_escaped, mut string_has_placeholder) = (false, false, false);
         while let Some(next) = rest.chars().next() {

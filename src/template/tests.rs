@@ -28,6 +28,11 @@ fn a_value_keeps_its_spelling_and_a_missing_path_is_null() {
 }
 
 #[test]
+fn the_byte_order_mark_of_a_pasted_template_stays_out_of_the_event() {
+    assert_eq!(fill(Template::json("\u{feff}[<$>]"), "1"), "[1]");
+}
+
+#[test]
 fn a_template_that_cannot_work_is_refused() {
     for (template, why) in [
         (r#"{"a": <id>}"#, "not a placeholder"),
