@@ -26,8 +26,8 @@ impl Budgets {
     pub fn new(max_buffered_bytes: usize, enriches: bool) -> Self {
         let eighths = |count| Budget::new(max_buffered_bytes / 8 * count);
         let chunks = Budget::new(limits::UNFINISHED_CHUNK_BYTES);
-        let events = eighths(if enriches { 2 } else { 3 });
-        Self { packed: eighths(2), chunks, unpacked: eighths(3), events, enriched: eighths(1) }
+        let events = eighths(if enriches { 3 } else { 4 });
+        Self { packed: eighths(1), chunks, unpacked: eighths(3), events, enriched: eighths(1) }
     }
 
     pub fn used(&self) -> usize {

@@ -1,12 +1,18 @@
 //! YAML as JSON text, with its letter case, nulls and digits.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashMap};
 
 use regex::{Captures, Regex};
 pub use yaml_rust2::Yaml;
-use yaml_rust2::{ScanError, YamlLoader, yaml::Hash};
+use yaml_rust2::{Event, ScanError, YamlLoader, parser::Parser, yaml::Hash};
 
-use crate::json::{self, Writer};
+use crate::{
+    json::{self, Writer},
+    limits::MIB,
+};
+
+const DEEPEST: usize = 200;
+const LARGEST_MIB: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -14,13 +20,40 @@ pub enum Error {
     Syntax(#[from] ScanError),
     #[error("it holds several YAML documents: keep one")]
     SeveralDocuments,
+    #[error("it nests deeper than {DEEPEST} levels")]
+    TooDeep,
+    #[error("with its aliases written out, it would take more than {LARGEST_MIB} MiB")]
+    TooLarge,
 }
 
 pub fn parse(text: &str) -> Result<Yaml, Error> {
     let text = json::validate(text).map_or(text.trim_start_matches('\u{feff}').into(), without_surrogates);
+    check_limits(&text)?;
     let mut documents = YamlLoader::load_from_str(&text)?;
     documents.retain(|document| !matches!(document, Yaml::Null | Yaml::BadValue));
     if documents.len() > 1 { Err(Error::SeveralDocuments) } else { Ok(documents.pop().unwrap_or(Yaml::Null)) }
+}
+
+/// The loader recurses for each level, and copies for each alias.
+fn check_limits(text: &str) -> Result<(), Error> {
+    let (mut parser, mut open, mut anchored, mut bytes) = (Parser::new_from_str(text), Vec::new(), HashMap::new(), 0);
+    while open.len() <= DEEPEST && bytes <= LARGEST_MIB * MIB {
+        match parser.next_token()?.0 {
+            Event::StreamEnd => return Ok(()),
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => open.push((anchor, bytes)),
+            Event::SequenceEnd | Event::MappingEnd => {
+                anchored.extend(open.pop().map(|(anchor, start)| (anchor, bytes - start)))
+            }
+            Event::Scalar(text, _, anchor, _) => {
+                anchored.insert(anchor, text.len());
+                bytes += text.len();
+            }
+            Event::Alias(anchor) => bytes += anchored.get(&anchor).unwrap_or(&0),
+            _ => {}
+        }
+        bytes += size_of::<Yaml>();
+    }
+    Err(if open.len() > DEEPEST { Error::TooDeep } else { Error::TooLarge })
 }
 
 /// JSON may spell a character as two escapes, which the YAML parser refuses.
@@ -86,6 +119,14 @@ mod tests {
         let text = "a.B: &base {x: [1.10, 12345678901234567890123, .5, ~], 2: no}\nc: {<<: *base, x: '1'}";
         let json = r#"{"a.B":{"x":[1.10,12345678901234567890123,0.5,null],"2":"no"},"c":{"x":"1","2":"no"}}"#;
         assert_eq!(to_json(&parse(text).unwrap()), json);
+    }
+
+    #[test]
+    fn a_short_file_cannot_use_up_the_stack_or_the_memory() {
+        let doubling = (1..40).map(|level| format!("- &a{level} [*a{0}, *a{0}]\n", level - 1));
+        assert!(matches!(parse(&format!("- &a0 x\n{}", doubling.collect::<String>())), Err(Error::TooLarge)));
+        assert!(matches!(parse(&"- ".repeat(100_000)), Err(Error::TooDeep)));
+        assert!(parse(&"- ".repeat(DEEPEST)).is_ok());
     }
 
     #[test]
