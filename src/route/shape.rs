@@ -48,8 +48,10 @@ impl Shape {
         let fill = |template: &Option<Template>| template.as_ref().map(|one| one.fill(draft.view())).transpose();
         let (source, detail_type) = (fill(&self.source)?, fill(&self.detail_type)?);
         let (subject, input) = (fill(&self.subject)?, fill(&self.input)?);
+        // The contract would refuse these too, but not as a failure of this step.
         let invalid = |why| Code::InvalidEvent.because(why);
         source.iter().try_for_each(|source| check_source(source, form)).map_err(invalid)?;
+        detail_type.iter().try_for_each(|name| form.contract.check_type(name)).map_err(invalid)?;
         input.iter().try_for_each(|input| check_input(input, form)).map_err(invalid)?;
 
         let cloud_event = draft.cloud_event.map(|mut event| {
