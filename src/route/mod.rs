@@ -101,13 +101,9 @@ impl Router {
         legs: &mut Legs<'a>,
     ) -> Result<(), Failure> {
         let outlet = &self.outlets[place];
-        match event
-            .clone()
-            .and_then(|event| if outlet.checks_spec { event.check_spec().map(|()| event) } else { Ok(event) })
-        {
-            Ok(event) => {
-                self.add(place, *index, &Draft::new(&outlet.form, legs.message, Body::Carried(event), "", arena), legs)
-            }
+        let check = |event: CloudEvent<'a>| if outlet.checks_spec { event.check_spec() } else { Ok(()) };
+        match event.clone().and_then(|event| check(event).map(|()| Body::Carried(event))) {
+            Ok(body) => self.add(place, *index, &Draft::new(&outlet.form, legs.message, body, "", arena), legs),
             Err(failure) => legs.push(Leg { route: None, target: outlet.name.clone(), event: *index }, Err(failure)),
         }
     }
