@@ -25,10 +25,9 @@ const ROUNDS: usize = 5;
 #[tokio::main]
 async fn main() {
     let broker = Broker::start("bench-broker", &[]).await;
-    for (topic, partitions) in [("one", 1), ("many", 200)] {
-        broker.create_partitioned(topic, partitions).await;
+    for partitions in [1, 200] {
         if is_chosen("start") {
-            start(&broker, topic, partitions).await;
+            start(&broker, partitions).await;
         }
         if is_chosen("once") {
             read_once(&broker, partitions).await;
@@ -39,7 +38,9 @@ async fn main() {
     }
 }
 
-async fn start(broker: &Broker, topic: &str, partitions: u32) {
+async fn start(broker: &Broker, partitions: u32) {
+    let topic = &format!("short-{partitions}");
+    broker.create_partitioned(topic, partitions).await;
     fill(broker, topic, 200, 12, 1).await;
     let (mut times, mut resident) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {

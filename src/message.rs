@@ -1,6 +1,6 @@
 //! A message as it was published.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::UNIX_EPOCH};
 
 use bytes::Bytes;
 use chrono::{DateTime, Datelike, SecondsFormat, Utc};
@@ -13,6 +13,11 @@ pub enum Order {
     Any,
     ByPartition,
     ByKey,
+}
+
+/// In milliseconds, as Pulsar counts it.
+pub fn now() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 /// A time as Pulsar counts it, in milliseconds.

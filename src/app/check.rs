@@ -52,8 +52,7 @@ pub async fn check(Loaded { settings, access, descriptors, .. }: Loaded, offline
         check_destination(destination, &*target, &mut report).await;
     }
     for (index, recipient) in settings.events.iter().flat_map(|events| events.recipient(&settings)).enumerate() {
-        if matches!(recipient, Recipient::Target(name, _) if settings.routed_targets().any(|(routed, _)| routed == name))
-        {
+        if matches!(recipient, Recipient::Target(name, _) if settings.is_routed(name)) {
             continue;
         }
         let target = notify::connect(&recipient, &context.client).await.map_err(Error::Usage)?;

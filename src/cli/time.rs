@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use chrono::{DateTime, Utc};
+use chrono::DateTime;
 
-use crate::app::Error;
+use crate::{app::Error, message::now};
 
 /// In milliseconds. A span, such as `2h`, is that long ago.
 pub fn parse(text: &str) -> Result<u64, String> {
     let time = match humantime::parse_duration(text) {
-        Ok(span) => Utc::now().timestamp_millis().saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)),
+        Ok(span) => (now() as i64).saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)),
         Err(_) => DateTime::parse_from_rfc3339(text)
             .map_err(|_| "write a time such as 2027-01-31T09:30:00Z, or a span such as 90m, 2h or 7d")?
             .timestamp_millis(),
@@ -18,7 +18,7 @@ pub fn parse(text: &str) -> Result<u64, String> {
 }
 
 pub fn range(from: u64, to: Option<u64>) -> Result<Range<u64>, Error> {
-    let range = from..to.unwrap_or(Utc::now().timestamp_millis() as u64);
+    let range = from..to.unwrap_or(now());
     if range.is_empty() {
         Err(Error::Usage("--from must lie before --to, which is now by default".into()))
     } else {

@@ -1,7 +1,7 @@
 //! The metrics, under the prefix and with the names that Pulsar's Java runtime uses for sinks. Every label's values
 //! come from the settings or the table of failures.
 
-use std::{collections::HashMap, sync::Arc, time::UNIX_EPOCH};
+use std::{collections::HashMap, sync::Arc};
 
 use prometheus_client::{
     encoding::text,
@@ -12,6 +12,7 @@ use prometheus_client::{
 use super::{Dependency, Occurrence};
 use crate::{
     failure::{Class, Code},
+    message::now,
     replica,
     settings::Settings,
 };
@@ -55,11 +56,6 @@ pub fn label(dependency: &Dependency) -> Arc<str> {
         Dependency::Target(name) => name.clone(),
         Dependency::Enrichment(route) => format!("enrich:{route}").into(),
     }
-}
-
-/// As Pulsar counts it.
-fn now() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 fn labels(dependency: &Dependency, code: Code) -> Labels<2> {
@@ -150,11 +146,8 @@ impl Metrics {
 
     pub(super) fn count(&self, occurrence: Occurrence<'_>) {
         let counter = match occurrence {
-            Occurrence::Received(message) => {
-                // Once for each producer batch is often enough to ask the clock.
-                if message.batch_index.unwrap_or(0) == 0 {
-                    self.last_invocation.set(now() as i64);
-                }
+            Occurrence::Received(_) => {
+                self.last_invocation.set(now() as i64);
                 &self.received
             }
             Occurrence::Filtered => &self.filtered,

@@ -196,10 +196,8 @@ impl Shared {
                 }
                 Command::Other(other) if other.auth_challenge.is_some() => renew_credentials(access).await?,
                 command => {
-                    match (command, &mut *self.switchboard.lock()) {
-                        (Command::Message(command), Ok(switchboard)) => switchboard.deliver(command, payload, memory),
-                        (Command::Other(command), Ok(switchboard)) => switchboard.dispatch(command),
-                        (_, Err(_)) => {}
+                    if let Ok(switchboard) = &mut *self.switchboard.lock() {
+                        switchboard.pass(command, payload, memory);
                     }
                     continue;
                 }

@@ -14,7 +14,10 @@ use super::{
     subscription::Inbox,
     switchboard::Incoming,
 };
-use crate::{message::Content, topic::Topic};
+use crate::{
+    message::{Content, now},
+    topic::Topic,
+};
 
 /// Room in each chunk's metadata for the fields that number it.
 const CHUNK_FIELDS_BYTES: usize = 64;
@@ -118,7 +121,7 @@ impl Producer {
         let metadata = MessageMetadata {
             producer_name: self.name.clone(),
             sequence_id,
-            publish_time: chrono::Utc::now().timestamp_millis() as u64,
+            publish_time: now(),
             properties: message.properties.into_iter().map(|(key, value)| KeyValue { key, value }).collect(),
             partition_key: message.key,
             partition_key_b64_encoded: message.key_is_base64.then_some(true),

@@ -11,7 +11,10 @@ use super::{
     frame::command,
     subscription::{Attachment, Inbox},
 };
-use crate::{message::Position, topic::Partition};
+use crate::{
+    message::{Position, now},
+    topic::Partition,
+};
 
 /// A reader whose last entry is one that the broker withholds, such as a transaction's marker, ends after this silence.
 const IDLE_TICKS: u32 = 5;
@@ -34,7 +37,7 @@ impl Extent {
         partition: &Partition,
         published: Range<u64>,
     ) -> Result<(Self, Attachment, Inbox), Error> {
-        let ago = (chrono::Utc::now().timestamp_millis() as u64 + CLOCK_SKEW_MS).saturating_sub(published.start);
+        let ago = (now() + CLOCK_SKEW_MS).saturating_sub(published.start);
         let subscribe = CommandSubscribe {
             subscription: format!("{}-{:016x}", env!("CARGO_PKG_NAME"), fastrand::u64(..)),
             durable: Some(false),

@@ -10,7 +10,7 @@ use pulsar::proto::*;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::DropGuard;
 
-use super::Error;
+use super::{Error, frame::Command};
 use crate::budget::Charge;
 
 /// Lives for as long as the broker leaves a consumer the entries that it has sent.
@@ -44,14 +44,21 @@ impl Switchboard {
         self.listeners.remove(&id);
     }
 
-    pub fn deliver(&self, command: CommandMessage, payload: Bytes, memory: Charge) {
+    pub fn pass(&mut self, command: Command, payload: Bytes, memory: Charge) {
+        match command {
+            Command::Message(message) => self.deliver(message, payload, memory),
+            Command::Other(other) => self.dispatch(other),
+        }
+    }
+
+    fn deliver(&self, command: CommandMessage, payload: Bytes, memory: Charge) {
         if let Some(Listener { inbox, tenure, .. }) = self.listeners.get(&command.consumer_id) {
             // A consumer that is draining has closed its inbox, and its entries are left to be redelivered.
             let _ = inbox.send(Incoming::Entry { command, payload, memory, tenure: Arc::downgrade(tenure) });
         }
     }
 
-    pub fn dispatch(&mut self, mut command: Box<BaseCommand>) {
+    fn dispatch(&mut self, mut command: Box<BaseCommand>) {
         if let Some(change) = command.active_consumer_change.take_if(|change| !change.is_active()) {
             self.listeners.entry(change.consumer_id).and_modify(|listener| listener.tenure = Arc::default());
         } else if let Some(receipt) = &command.send_receipt {

@@ -28,7 +28,11 @@ impl Settings {
 
     /// Those that a route sends to.
     pub fn routed_targets(&self) -> impl Iterator<Item = (&str, &TargetSettings)> {
-        self.all_targets().filter(|(name, _)| self.routes().iter().any(|route| route.sends_to(name)))
+        self.all_targets().filter(|(name, _)| self.is_routed(name))
+    }
+
+    pub fn is_routed(&self, target: &str) -> bool {
+        self.routes().iter().any(|route| route.sends_to(target))
     }
 
     /// Each is known by its place in this order.

@@ -11,7 +11,7 @@ use crate::{
     decode::Decoder,
     event::Leg,
     limits::{self, check_size},
-    message::{Content, Envelope, Message, Position},
+    message::{Content, Envelope, Message, Position, now},
     receipt::{Handle, Unsettled},
     topic::Partition,
 };
@@ -57,7 +57,7 @@ impl<R: BufRead + Send> Source for FileSource<R> {
             partition: self.partition.clone(),
             position: Position { ledger: 0, entry: self.line_number },
             first_chunk: None,
-            publish_time: chrono::Utc::now().timestamp_millis() as u64,
+            publish_time: now(),
             producer_name: None,
             schema_version: None,
         };

@@ -18,9 +18,7 @@ pub fn check_targets(settings: &Settings, purpose: Purpose, faults: &mut Vec<Fau
         let section = &mut Section { key: target_key(name), faults };
         if target.event_bus_name.is_empty() {
             let gets_own_events = settings.events.iter().any(|events| events.to.target.as_deref() == Some(name));
-            if purpose == Purpose::Send
-                && (gets_own_events || settings.routed_targets().any(|(routed, _)| routed == name))
-            {
+            if purpose == Purpose::Send && (gets_own_events || settings.is_routed(name)) {
                 section.missing("eventBusName", "give the bus's name or ARN");
             }
         } else {
