@@ -22,7 +22,7 @@ const MOST_PAGES: usize = 100;
 
 /// Makes an SDK client that calls the target's `endpoint`, if that is set.
 pub fn client(config: &SdkConfig, settings: &TargetSettings) -> Client {
-    let mut builder = Builder::from(config);
+    let mut builder = Builder::from(config).interceptor(WrittenBody);
     if let Some(endpoint) = &settings.endpoint {
         builder = builder.endpoint_url(endpoint);
     }
@@ -31,10 +31,10 @@ pub fn client(config: &SdkConfig, settings: &TargetSettings) -> Client {
 
 /// Sends events in one PutEvents call.
 pub async fn put(client: &Client, settings: &TargetSettings, events: &[&Event]) -> Result<CallResults, Failure> {
-    let body = WrittenBody::new(put_events_body(settings, events));
+    let json = put_events_body(settings, events);
     // The SDK chooses the URL and the kind of signature by the id of a global endpoint.
     let call = client.put_events().set_endpoint_id(settings.endpoint_id.clone());
-    let answer = call.customize().interceptor(body).send().await.map_err(errors::call_failure)?;
+    let answer = body::send_with(json, call.send()).await.map_err(errors::call_failure)?;
     let request_id = answer.request_id().map(String::from);
     let results = answer.entries.unwrap_or_default().into_iter();
     let outcomes =

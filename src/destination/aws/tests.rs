@@ -107,9 +107,10 @@ fn resources_of(event: &Event) -> Option<Vec<String>> {
 
 #[tokio::test]
 async fn a_classic_request_is_the_sdks_own_byte_for_byte() {
-    use aws_sdk_eventbridge::{config::Builder, types::PutEventsRequestEntry};
+    use aws_sdk_eventbridge::types::PutEventsRequestEntry;
     let recorder = Recorder::default();
-    let client = classic::Client::from_conf(Builder::from(&config()).interceptor(recorder.clone()).build());
+    let client = classic::client(&config(), &TargetSettings::default());
+    let client = classic::Client::from_conf(client.config().to_builder().interceptor(recorder.clone()).build());
     let mut random = Rng::with_seed(1);
     for _ in 0..500 {
         let events: Vec<_> = (0..random.usize(1..=10)).map(|_| random_event(&mut random)).collect();
@@ -139,12 +140,10 @@ async fn a_classic_request_is_the_sdks_own_byte_for_byte() {
 
 #[tokio::test]
 async fn a_v2_request_is_the_sdks_own_byte_for_byte() {
-    use aws_sdk_eventbridgev2::{
-        config::Builder,
-        types::{PutEventsRequestEntry, PutEventsSystemMetadata},
-    };
+    use aws_sdk_eventbridgev2::types::{PutEventsRequestEntry, PutEventsSystemMetadata};
     let recorder = Recorder::default();
-    let client = v2::Client::from_conf(Builder::from(&config()).interceptor(recorder.clone()).build());
+    let client = v2::client(&config(), &TargetSettings::default());
+    let client = v2::Client::from_conf(client.config().to_builder().interceptor(recorder.clone()).build());
     let settings = TargetSettings { event_bus_name: harness::bus::V2_ARN.into(), ..TargetSettings::default() };
     let mut random = Rng::with_seed(2);
     for _ in 0..100 {

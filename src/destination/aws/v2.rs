@@ -19,7 +19,7 @@ use crate::{
 
 /// Makes an SDK client that calls the target's `endpoint`, if that is set.
 pub fn client(config: &SdkConfig, settings: &TargetSettings) -> Client {
-    let mut builder = Builder::from(config);
+    let mut builder = Builder::from(config).interceptor(WrittenBody);
     if let Some(endpoint) = &settings.endpoint {
         builder = builder.endpoint_url(endpoint);
     }
@@ -32,8 +32,8 @@ pub async fn put(client: &Client, settings: &TargetSettings, events: &[&Event]) 
     let bus = &settings.event_bus_name;
     let mut cbor = Encoder::new(Vec::with_capacity(body::estimated_bytes(events)));
     write_put_events_body(bus, events, &mut cbor).expect("writing to a vector cannot fail");
-    let call = client.put_events().event_bus_arn(bus).customize().interceptor(WrittenBody::new(cbor.into_writer()));
-    let answer = call.send().await.map_err(errors::call_failure)?;
+    let call = client.put_events().event_bus_arn(bus);
+    let answer = body::send_with(cbor.into_writer(), call.send()).await.map_err(errors::call_failure)?;
     let request_id = answer.request_id().map(String::from);
     let results = answer.entries.unwrap_or_default().into_iter();
     let outcomes = results.map(|result| {
