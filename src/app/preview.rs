@@ -36,7 +36,7 @@ pub async fn preview(loaded: Loaded, input: PreviewInput, explains: bool) -> Res
     let (context, router) = prepare(loaded);
     let mut printer = Printer::new(router, &context, explains).await?;
     match input {
-        PreviewInput::File(path, format) => printer.print_file(open_file(&path, format, &context)?).await?,
+        PreviewInput::File(path, format) => printer.print_all(open_file(&path, format, &context)?).await?,
         PreviewInput::Published(range) => {
             for (partition, schemas) in partitions_with_schemas(&context).await? {
                 let source = ReaderSource::open_time_range(&context, partition, range.clone(), &schemas).await?;
@@ -57,7 +57,8 @@ fn open_file<'a>(path: &Path, format: LineFormat, context: &'a Context) -> Resul
         Some("-") => Box::new(io::stdin()),
         _ => Box::new(File::open(path).map_err(unreadable)?),
     };
-    Ok(FileSource::new(BufReader::new(lines), format, &context.plan.topics, &context.budgets))
+    let Context { plan, budgets, schema_registry, .. } = context;
+    Ok(FileSource::new(BufReader::new(lines), format, &plan.topics, schema_registry.as_deref(), budgets))
 }
 
 /// Routes each message, and prints one JSON line for each leg.
@@ -77,17 +78,6 @@ impl<'a> Printer<'a> {
 
     async fn print_all(&mut self, mut source: impl Source) -> Result<(), Error> {
         while let Some(received) = source.next().await? {
-            self.print(received).await?;
-        }
-        Ok(())
-    }
-
-    /// Prints the messages of a file. Unlike a source of a topic, a source of a file does not ask the schema registry.
-    async fn print_file(&mut self, mut file: impl Source) -> Result<(), Error> {
-        while let Some(mut received) = file.next().await? {
-            if let Some(registry) = &self.context.schema_registry {
-                registry.choose_decoder(&received.message.content, &mut received.decoder).await?;
-            }
             self.print(received).await?;
         }
         Ok(())

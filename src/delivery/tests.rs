@@ -114,7 +114,7 @@ impl ScriptedBus {
         let order = plan.subscriptions.default.kind.order();
         let feed = async move {
             let lines = "1\n".repeat(count);
-            let mut source = FileSource::new(lines.as_bytes(), LineFormat::Payload, &plan.topics, &budgets);
+            let mut source = FileSource::new(lines.as_bytes(), LineFormat::Payload, &plan.topics, None, &budgets);
             for number in 0..count {
                 let mut received = source.next().await.unwrap().unwrap();
                 let key = (number % keys).to_string();

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{Received, SampleMessage, SampleOrigin, Source, SourceError};
+use super::{Received, SampleMessage, SampleOrigin, SchemaRegistry, Source, SourceError};
 use crate::{
     decode::Decoder,
     flow::{
@@ -52,6 +52,8 @@ pub struct FileSource<'a, R> {
     line_number: u64,
     /// The sink's topics, which the messages appear to come from.
     topics: &'a Topics,
+    /// The registry for payloads in Confluent's framing.
+    schema_registry: Option<&'a SchemaRegistry>,
     /// The account of the memory that the lines take while their messages are in the pipeline.
     share: Arc<PartitionShare>,
 }
@@ -67,9 +69,15 @@ impl SourceEntry for NothingToAck {
 }
 
 impl<'a, R: BufRead> FileSource<'a, R> {
-    pub fn new(lines: R, format: LineFormat, topics: &'a Topics, budgets: &Budgets) -> Self {
+    pub fn new(
+        lines: R,
+        format: LineFormat,
+        topics: &'a Topics,
+        schema_registry: Option<&'a SchemaRegistry>,
+        budgets: &Budgets,
+    ) -> Self {
         let share = PartitionShare::new(budgets, StuckPolicy::Wait);
-        Self { lines, format, line_number: 0, topics, share }
+        Self { lines, format, line_number: 0, topics, schema_registry, share }
     }
 
     /// Returns the message on the line that was read last, with its decoder. Fails if the line should be a
@@ -120,7 +128,11 @@ impl<R: BufRead + Send> Source for FileSource<'_, R> {
         let (message, decoder) = self
             .message_of(line)
             .map_err(|why| SourceError::File(format!("{flag}, line {}: {why}", self.line_number)))?;
+        let mut decoder = decoder.map(Arc::new);
+        if let Some(registry) = self.schema_registry {
+            registry.choose_decoder(&message.content, &mut decoder).await?;
+        }
         let handle = AckHandle { entry: Arc::new(NothingToAck), slot: 0, memory };
-        Ok(Some(Received::new(message, decoder.map(Arc::new), handle)))
+        Ok(Some(Received::new(message, decoder, handle)))
     }
 }
