@@ -22,6 +22,7 @@ use super::{
     attachment::Attachment,
     connection::Incoming,
     entry::{AckSender, ChunkJoiner, ChunkSupply, Entry},
+    read_ahead::ReadAhead,
     receiver::{DispatchUnit, EntryReceiver, MOST_PERMITS, SizeEstimate},
     subscription::{Attachments, SubscriptionTask, TaskChannels},
 };
@@ -52,6 +53,7 @@ pub struct Consumer {
     /// The estimate of entry sizes with which the previous attachment ended, and with which the next attachment starts.
     /// `None` means that no attachment has ended yet.
     previous_estimate: Option<SizeEstimate>,
+    read_ahead: ReadAhead,
     /// The bound on the bytes of chunks that wait to be joined.
     chunk_budget: Arc<Budget>,
     acks: AckSender,
@@ -126,6 +128,7 @@ impl Consumer {
             attachments,
             current: None,
             previous_estimate: None,
+            read_ahead: ReadAhead::default(),
             chunk_budget: chunk_budget.clone(),
             acks,
             acks_first,
@@ -181,7 +184,9 @@ impl Consumer {
             }
             if self.current.is_some() {
                 let room = stop.run_until_cancelled(share.wait_for_room()).await?;
-                self.receive(room, stop).await;
+                let wanted_bytes = self.read_ahead.begin_wait();
+                self.receive(room.min(wanted_bytes), stop).await;
+                self.read_ahead.end_wait(self.ready.iter().map(Entry::unpacked_size).sum());
             } else if let Some(attachment) = stop.run_until_cancelled(self.attachments.recv()).await.flatten() {
                 self.start_reading(attachment);
                 if self.previous_estimate.is_some() {

@@ -13,6 +13,7 @@
 //! | `probe` | Finds the partitions that exist and keeps a subscription alive, by attaching for a moment |
 //! | `subscription` | Keeps a consumer attached, and gets its acks confirmed |
 //! | `receiver` | Tells the broker how many messages it may send, and parses the entries that arrive |
+//! | `read_ahead` | Works out how many bytes a consumer asks for before it needs them |
 //! | `attachment` | Represents one consumer at the broker, from Subscribe to CloseConsumer |
 //! | `subscribe` | Builds the Subscribe commands of readers, and finds a subscription name that is allowed |
 //! | `entry` | Decrypts, joins chunks, unpacks an entry into messages, and decides when the entry is acked |
@@ -43,6 +44,7 @@ pub mod fuzzing;
 mod probe;
 mod producer;
 mod publisher;
+mod read_ahead;
 mod reader;
 mod receiver;
 #[cfg(test)]

@@ -6,7 +6,10 @@ use harness::{
 };
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, assert_mention, binary, number, payload};
+use crate::{
+    rig::{Rig, assert_mention, binary, number, payload},
+    stuck::publish,
+};
 
 /// Pulsar's compression codecs, as the Java client names them.
 const CODECS: [&str; 5] = ["NONE", "LZ4", "ZLIB", "ZSTD", "SNAPPY"];
@@ -102,6 +105,25 @@ async fn all_partitions_are_read_also_those_added_later() {
     sink.stop().await;
     assert_eq!(rig.numbers(), Vec::from_iter(0..80));
     assert!(rig.bus.accepted().iter().any(|event| event.json()["message_id"].as_str().unwrap().ends_with(":4")));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
+async fn the_backlog_of_many_partitions_waits_in_pulsar_while_the_bus_sets_the_pace() {
+    let mut rig = Rig::new("read-ahead").await;
+    rig.settings["configs"]["maxCallsPerSecond"] = 50.into();
+    rig.bus.script().keep_at_most = Some(0);
+    rig.broker.create_partitioned(rig.name, 50).await;
+    // These 80 MB are more than the buffer holds.
+    publish(rig.broker, rig.name, 0..20_000, 4000, 10).await;
+
+    let sink = rig.start();
+    eventually("the bus has a tenth of the backlog", async || {
+        let buffered = sink.metric("buffered_bytes").await;
+        assert!(buffered < sink.metric("buffer_limit_bytes").await / 2, "{buffered} bytes are buffered");
+        rig.bus.script().accepted_count >= 2000
+    })
+    .await;
 }
 
 #[tokio::test]
