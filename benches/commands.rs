@@ -1,6 +1,7 @@
 //! Measures what an operator waits for: the start, the delivery of one message, and the commands that read a topic.
 //!
-//! `cargo bench --bench commands -- [start] [latency] [once] [tests] [--scale N] [--rounds N] [--delay MS]`. Linux only.
+//! `cargo bench --bench commands -- [start] [once] [letters] [latency] [tests] [--scale N] [--rounds N]
+//! [--delay MS]`. Linux only.
 
 use std::{
     fs,
@@ -10,18 +11,22 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::TryStreamExt;
 use harness::{
     Broker, Sink,
     bench::{bus_and_settings, is_chosen, median, publish_backlog, rounds, scale},
-    eventually, isolate,
+    isolate,
     orders::{Format, order},
-    scratch,
+    scratch, within,
 };
+use pulsar::{Consumer, Pulsar, TokioExecutor};
 use serde_json::{Value, json};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_pulsar-eventbridge-sink");
 /// The items that make an order about 1 KB of JSON.
 const ITEMS: usize = 12;
+/// The number of messages in one measurement of the delay.
+const PACED_MESSAGES: usize = 2500;
 
 #[tokio::main]
 async fn main() {
@@ -33,6 +38,9 @@ async fn main() {
         if is_chosen("once") {
             measure_commands(&broker, partitions).await;
         }
+    }
+    if is_chosen("letters") {
+        measure_dead_letters(&broker).await;
     }
     if is_chosen("latency") {
         measure_latency(&broker).await;
@@ -70,37 +78,78 @@ async fn measure_start(broker: &Broker, partitions: u32) {
     );
 }
 
-/// Prints the time from just before a producer sends a message until the bus has its event, at a low steady rate.
+/// Prints the time from just before a producer sends a message until the bus has its event, at a low steady rate. For
+/// comparison, it also prints the time until a plain consumer has the message, which no sink can improve on.
 async fn measure_latency(broker: &Broker) {
-    const MESSAGES: u32 = 5000;
-    /// The time between two messages, which makes 250 a second.
-    const INTERVAL: Duration = Duration::from_millis(4);
-    let (bus, settings) = bus_and_settings(broker, "paced").await;
-    let (arrival, arrivals) = mpsc::channel();
+    let mut to_bus = Vec::new();
+    let mut to_consumer = Vec::new();
+    for round in 0..rounds() {
+        to_consumer.extend(delays_to_consumer(broker, &format!("paced-to-consumer-{round}")).await);
+        to_bus.extend(delays_to_bus(broker, &format!("paced-to-bus-{round}")).await);
+    }
+    for (place, mut delays) in [("the bus", to_bus), ("a plain consumer", to_consumer)] {
+        delays.sort();
+        let [p50, p99] = [50, 99].map(|percent| delays[delays.len() * percent / 100]);
+        println!("250 messages/s: half are at {place} after {p50:.1?}, 99% after {p99:.1?}");
+    }
+}
+
+/// Returns how long each message of a steady flow takes to reach the bus through the sink.
+async fn delays_to_bus(broker: &Broker, topic: &str) -> Vec<Duration> {
+    let (bus, settings) = bus_and_settings(broker, topic).await;
     let sink = Sink::start(BINARY, &settings);
     sink.ready().await;
     let start = Instant::now();
+    let (arrival, arrivals) = mpsc::channel();
     bus.script().event_fault = Some(Box::new(move |event| {
-        // Each order's id is the time at which it was sent.
-        let sent = Duration::from_micros(event.json()["data"]["id"].as_u64().unwrap());
-        let _ = arrival.send(start.elapsed() - sent);
+        let _ = arrival.send(age_of(&event.json()["data"], start));
         None
     }));
-    let paced = (0..MESSAGES).map(|index| {
+    publish_paced(broker, topic, start).await;
+    bus.wait_for(PACED_MESSAGES).await;
+    arrivals.try_iter().collect()
+}
+
+/// Returns how long each message of a steady flow takes to reach a consumer of the `pulsar` crate.
+async fn delays_to_consumer(broker: &Broker, topic: &str) -> Vec<Duration> {
+    let pulsar = Pulsar::builder(&broker.url, TokioExecutor).build().await.unwrap();
+    let mut consumer: Consumer<Vec<u8>, _> = pulsar.consumer().with_topic(topic).build().await.unwrap();
+    let start = Instant::now();
+    let delays = tokio::spawn(async move {
+        let mut delays = Vec::new();
+        while delays.len() < PACED_MESSAGES {
+            let message = consumer.try_next().await.unwrap().unwrap();
+            delays.push(age_of(&serde_json::from_slice(&message.payload.data).unwrap(), start));
+        }
+        delays
+    });
+    publish_paced(broker, topic, start).await;
+    delays.await.unwrap()
+}
+
+/// Publishes 250 orders a second. Each order's id is the time at which it was sent, in microseconds since `start`.
+async fn publish_paced(broker: &Broker, topic: &str, start: Instant) {
+    const INTERVAL: Duration = Duration::from_millis(4);
+    let paced = (0..PACED_MESSAGES as u32).map(|index| {
         thread::sleep((INTERVAL * index).saturating_sub(start.elapsed()));
         order(start.elapsed().as_micros() as u64, ITEMS).to_string().into()
     });
-    Format::Json.publish(broker, "paced", paced, 1).await;
-    bus.wait_for(MESSAGES as usize).await;
-    let mut times: Vec<_> = arrivals.try_iter().collect();
-    times.sort();
-    let [p50, p99] = [50, 99].map(|percent| times[times.len() * percent / 100]);
-    println!("250 messages/s: half are at the bus after {p50:.1?}, 99% after {p99:.1?}");
+    Format::Json.publish(broker, topic, paced, 1).await;
 }
 
-/// Prints how long each command takes that reads a topic once, and how long writing dead letters takes.
+/// Returns how long ago `publish_paced` sent an order.
+fn age_of(order: &Value, start: Instant) -> Duration {
+    start.elapsed() - Duration::from_micros(order["id"].as_u64().unwrap())
+}
+
+/// Returns the number of messages that each command reads.
+fn message_count() -> usize {
+    100_000 * scale()
+}
+
+/// Prints how long each command takes that reads the inputs once, or asks about them.
 async fn measure_commands(broker: &Broker, partitions: u32) {
-    let messages = 100_000 * scale();
+    let messages = message_count();
     let topic = format!("retained-{partitions}");
     broker.create_partitioned(&topic, partitions).await;
     publish_backlog(broker, &topic, messages, ITEMS, 100).await;
@@ -108,28 +157,38 @@ async fn measure_commands(broker: &Broker, partitions: u32) {
     settings["pulsar"]["webServiceUrl"] = broker.web_url().into();
     // No replica listens here.
     settings["admin"]["listen"] = "127.0.0.1:9".into();
-    let report =
-        |what: &str, time: Duration| println!("{partitions} partitions, {messages} of 1 KB: {what} {time:.2?}");
     for command in [&["check"][..], &["status"], &["describe"], &["preview"], &["replay", "--from", "1h"]] {
-        report(command[0], median((0..rounds()).map(|_| time_command(command, &settings)).collect()));
+        let time = median((0..rounds()).map(|_| time_command(command, &settings)).collect());
+        println!("{partitions} partitions, {messages} of 1 KB: {} {time:.2?}", command[0]);
     }
+    // Each replay sent every message.
+    assert_eq!(bus.script().accepted_count, messages * rounds());
+}
+
+/// Prints how long writing dead letters takes, and how long each command takes that reads them.
+async fn measure_dead_letters(broker: &Broker) {
+    const LONGEST_WRITING: Duration = Duration::from_secs(600);
+    let messages = message_count();
+    publish_backlog(broker, "rejected", messages, ITEMS, 100).await;
+    let (bus, settings) = bus_and_settings(broker, "rejected").await;
+    let report = |what: &str, time: Duration| println!("{messages} dead letters of 1 KB: {what} {time:.2?}");
 
     let mut rejecting = settings.clone();
     rejecting["configs"]["allowedEventSources"] = json!("another");
     let start = Instant::now();
     let mut sink = Sink::start(BINARY, &rejecting);
-    eventually("all are dead letters", async || sink.metric("dead_letters_total").await == messages as u64).await;
-    report("writing dead letters", start.elapsed());
+    let is_written = async || sink.metric("dead_letters_total").await == messages as u64;
+    within(LONGEST_WRITING, "all are dead letters", is_written).await;
+    report("writing", start.elapsed());
     sink.stop().await;
-    for command in [&["summary"][..], &["list"], &["discard", "--dry-run"]] {
-        let arguments = [&["dead-letters"], command].concat();
-        report(&command.join(" "), median((0..rounds()).map(|_| time_command(&arguments, &settings)).collect()));
+
+    for command in ["summary", "list"] {
+        report(command, median((0..rounds()).map(|_| time_command(&["dead-letters", command], &settings)).collect()));
     }
     let half = (messages / 2).to_string();
     report("discard of half", time_command(&["dead-letters", "discard", "--yes", "--limit", &half], &settings));
     report("redrive of half", time_command(&["dead-letters", "redrive"], &settings));
-    // Each replay sent every message, and the redrive sent half.
-    assert_eq!(bus.script().accepted_count, messages * rounds() + messages / 2);
+    assert_eq!(bus.script().accepted_count, messages / 2);
 }
 
 /// Prints how long `test` takes on a short and a long file of route tests, with 100 routes and a transform.

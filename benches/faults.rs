@@ -1,6 +1,7 @@
 //! Measures the sink against a bus that has a quota, fails events, is slow or is down.
 //!
-//! `cargo bench --bench faults -- [quota] [failing] [ordered] [stalled] [stuck] [soak]`. Linux only.
+//! `cargo bench --bench faults -- [quota] [failing] [ordered] [stalled] [stuck] [soak] [--delay MS]`. Linux only.
+//! `stuck` also takes `--scale N`.
 
 #[path = "faults/stuck.rs"]
 mod stuck;

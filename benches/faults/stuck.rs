@@ -11,7 +11,7 @@ use std::{
 
 use harness::{
     Broker, Sink,
-    bench::bus_and_settings,
+    bench::{bus_and_settings, scale},
     bus::{Bus, Service},
     orders::{Format, order},
     web::Web,
@@ -21,8 +21,6 @@ use serde_json::json;
 
 use crate::BINARY;
 
-/// The number of healthy messages, and also of messages that can be stuck. In the topic `mixed` they alternate.
-const PAIRS: usize = 100_000;
 /// The items that make an order of about 1 KB, and of about 10 KB.
 const HEALTHY_ITEMS: usize = 12;
 const STUCK_ITEMS: usize = 120;
@@ -53,8 +51,27 @@ const FAULTS: [Fault; 6] = [
     Fault::ReplicaWithoutBus,
 ];
 
+impl Fault {
+    /// Returns the topics that the sink reads. In the topic `mixed`, healthy messages alternate with those that can be
+    /// stuck.
+    fn topics(self) -> &'static [&'static str] {
+        match self {
+            Self::OrderedPartition | Self::DeniedTopic => &["stuck", "healthy"],
+            Self::FailingEvents | Self::FailingEnrichment | Self::TargetDown | Self::ReplicaWithoutBus => &["mixed"],
+        }
+    }
+}
+
+/// Returns the number of healthy messages, which is also the number of messages that can be stuck.
+fn pairs() -> usize {
+    100_000 * scale()
+}
+
 /// Measures the faults that the command line names, such as `TargetDown`, or all if it names none.
 pub async fn measure(broker: &Broker) {
+    let named: Vec<Fault> =
+        FAULTS.into_iter().filter(|fault| env::args().any(|name| name == format!("{fault:?}"))).collect();
+    let faults = if named.is_empty() { &FAULTS[..] } else { &named };
     let payloads_of = |is_stuck: bool, items| -> Vec<Vec<u8>> {
         let payload = |id| json!({ "stuck": is_stuck, "order": order(id, items) }).to_string().into_bytes();
         (0..DISTINCT_ORDERS).map(payload).collect()
@@ -62,13 +79,14 @@ pub async fn measure(broker: &Broker) {
     let healthy = payloads_of(false, HEALTHY_ITEMS);
     let stuck = payloads_of(true, STUCK_ITEMS);
     for (topic, kinds) in [("healthy", &[&healthy][..]), ("stuck", &[&stuck]), ("mixed", &[&healthy, &stuck])] {
+        if !faults.iter().any(|fault| fault.topics().contains(&topic)) {
+            continue;
+        }
         broker.on_topic("PUT", &format!("{topic}/subscription/retaining"), None).await.unwrap();
-        let payloads = (0..PAIRS).flat_map(|index| kinds.iter().map(move |kind| kind[index % kind.len()].clone()));
+        let payloads = (0..pairs()).flat_map(|index| kinds.iter().map(move |kind| kind[index % kind.len()].clone()));
         Format::Json.publish(broker, topic, payloads, 20).await;
     }
-    let named: Vec<Fault> =
-        FAULTS.into_iter().filter(|fault| env::args().any(|name| name == format!("{fault:?}"))).collect();
-    for &fault in if named.is_empty() { &FAULTS[..] } else { &named } {
+    for &fault in faults {
         let usual = drain_healthy(broker, fault, false).await.rate;
         let Measured { rate, peak_megabytes: peak } = drain_healthy(broker, fault, true).await;
         println!("{fault:?}: {rate:.0} healthy events/s, {:.0}% of the usual, peak {peak} MB", rate / usual * 100.0);
@@ -85,6 +103,7 @@ struct Measured {
 /// Runs a sink with the settings for `fault` until the healthy events have arrived. Unless `is_active`, nothing fails.
 async fn drain_healthy(broker: &Broker, fault: Fault, is_active: bool) -> Measured {
     let (bus, mut settings) = bus_and_settings(broker, "mixed").await;
+    settings["inputs"] = json!(fault.topics());
     let (other_bus, _) = bus_and_settings(broker, "mixed").await;
     let fails_entries = is_active && matches!(fault, Fault::OrderedPartition | Fault::FailingEvents);
     let healthy = count_healthy(&bus, fails_entries);
@@ -94,16 +113,14 @@ async fn drain_healthy(broker: &Broker, fault: Fault, is_active: bool) -> Measur
     })
     .await;
     enrichment.keep_no_requests();
-    let mut events = PAIRS;
+    let mut events = pairs();
     let mut _other_replica = None;
     match fault {
         Fault::OrderedPartition => {
-            settings["inputs"] = json!(["stuck", "healthy"]);
             settings["retainOrdering"] = true.into();
             events = ORDERED_EVENTS;
         }
         Fault::DeniedTopic => {
-            settings["inputs"] = json!(["stuck", "healthy"]);
             bus.script().call_fault = Some(Box::new(move |events| {
                 let is_denied = is_active && events.iter().any(|event| event.detail_type.ends_with("stuck"));
                 is_denied.then_some((400, "AccessDeniedException"))
@@ -131,7 +148,7 @@ async fn drain_healthy(broker: &Broker, fault: Fault, is_active: bool) -> Measur
 
     let start = Instant::now();
     let sink = Sink::start(BINARY, &settings);
-    within(Duration::from_secs(300), "the healthy events have arrived", async || healthy.load(Relaxed) >= events).await;
+    within(Duration::from_secs(900), "the healthy events have arrived", async || healthy.load(Relaxed) >= events).await;
     Measured {
         rate: events as f64 / start.elapsed().as_secs_f64(),
         peak_megabytes: sink.usage().peak_bytes / 1_000_000,
