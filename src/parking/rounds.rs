@@ -56,8 +56,9 @@ struct RoundSummary {
     removed: u64,
     /// How many messages stay parked.
     left: u64,
-    /// The broker's first refusal to let a retry topic be read, if there was one.
-    refusal: Option<Failure>,
+    /// Why a retry topic could not be read, which leaves the counts incomplete. It is no failure that another replica
+    /// is reading the topic, since that replica counts the messages.
+    failure: Option<Failure>,
 }
 
 impl Rounds {
@@ -71,13 +72,19 @@ impl Rounds {
         let mut was_refused = false;
         while !self.tasks.draining.is_cancelled() {
             let started = Instant::now();
+            let parked_before = self.writer.parked_so_far.load(Relaxed);
             let round = self.run_round(&log_only_observer).await;
-            // A run of refused rounds is logged only once.
-            if !was_refused && let Some(refusal) = &round.refusal {
+            // Only a refusal is worth a warning, and a run of refused rounds is logged only once.
+            let refusal = round.failure.as_ref().filter(|failure| failure.code == Code::BrokerRefused);
+            if !was_refused && let Some(refusal) = refusal {
                 warn!(reason = &*refusal.reason, hint = Code::ParkingRefused.hint(), "parked messages cannot be read");
             }
-            was_refused = round.refusal.is_some();
-            observer.record(Occurrence::RoundEnded { left: round.left });
+            was_refused = refusal.is_some();
+            if round.failure.is_none() {
+                // A round reads only what was stored when it began, so it has not counted what was parked meanwhile.
+                let parked_meanwhile = self.writer.parked_so_far.load(Relaxed) - parked_before;
+                observer.record(Occurrence::RoundEnded { left: round.left + parked_meanwhile });
+            }
 
             pause = next_pause(pause, &round, started.elapsed());
             tokio::select! {
@@ -100,17 +107,15 @@ impl Rounds {
     /// `log_only_observer` is told when a reader loses its subscription.
     async fn run_round(&self, log_only_observer: &Arc<Observer>) -> RoundSummary {
         let counts = Arc::new(RoundCounts::default());
-        let mut refusal = None;
+        let mut first_failure = None;
         for topic in self.writer.context.plan.topics.retry_topics() {
-            // Only a refusal is worth a warning. Any other failure is dropped, since the next round tries again.
             if let Err(failure) = self.try_topic(&topic, &counts, log_only_observer).await
-                && failure.code == Code::BrokerRefused
-                && refusal.is_none()
+                && failure.code != Code::SubscriptionBusy
             {
-                refusal = Some(failure.with_context(topic));
+                first_failure.get_or_insert(failure.with_context(topic));
             }
         }
-        RoundSummary { removed: counts.removed.load(Relaxed), left: counts.left.load(Relaxed), refusal }
+        RoundSummary { removed: counts.removed.load(Relaxed), left: counts.left.load(Relaxed), failure: first_failure }
     }
 
     /// Tries the parked messages of one retry topic, one partition after another. Stops early if the drain begins.

@@ -55,6 +55,33 @@ async fn a_parked_message_survives_a_kill_and_arrives_while_others_stay_and_are_
 
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
+async fn the_count_keeps_what_is_parked_during_a_round_and_what_a_round_cannot_read() {
+    let rig = with_defaults(Rig::new("parked-meanwhile").await);
+    fail_numbers(&rig, |n| n % 10 == 0);
+    rig.publish_numbers(0..10, 10).await;
+    let sink = rig.start();
+    eventually("one is parked", async || sink.metric("parked_total").await == 1).await;
+
+    // The first round starts a second from now, and so outlasts the call that fails the second event.
+    rig.bus.script().delay = Duration::from_secs(3);
+    let calls_before = rig.bus.script().calls.len();
+    publish(rig.broker, rig.name, 10..20, 0, 10).await;
+    eventually("further rounds are made", async || {
+        let parked = sink.metric("parked_total").await;
+        assert!(sink.metric("parked_messages").await >= parked);
+        parked == 2 && rig.bus.script().calls.len() >= calls_before + 4
+    })
+    .await;
+
+    // A round needs an Exclusive subscription.
+    let policy = format!("{}/subscriptionTypesEnabled", retry_topic(&rig));
+    rig.broker.on_topic("POST", &policy, Some(json!(["Shared"]))).await.unwrap();
+    eventually("a round is refused", async || sink.log().contains("parked messages cannot be read")).await;
+    assert_eq!(sink.metric("parked_messages").await, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker: scripts/test"]
 async fn in_an_outage_nothing_is_parked_calls_are_few_and_after_a_minute_the_sink_says_so() {
     let rig = with_defaults(Rig::new("outage").await);
     rig.publish_numbers(0..10, 10).await;
