@@ -96,9 +96,9 @@ impl Rig {
         for entry_id in 0..N as u64 {
             self.socket.send_entry(self.consumer_id, entry_id).await;
             handles.push(soon(self.handles.recv()).await.unwrap());
+            // At first the consumer reads so little ahead that it gives permits after each entry.
+            self.expect_permits().await;
         }
-        // The consumer gives one permit at first, and many once it knows the size of an entry.
-        self.expect_permits().await;
         handles.try_into().ok().unwrap()
     }
 
