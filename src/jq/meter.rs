@@ -96,6 +96,12 @@ impl Allowance {
         let next_check = steps_left - STEPS_PER_CLOCK_READING;
         Self { steps_left, next_check, deadline: None, outputs: 0, output_bytes: 0, data_bytes: bytes }
     }
+
+    /// Lifts the limit on processor time, so that a test of another limit does not depend on the machine's speed.
+    #[cfg(test)]
+    pub fn without_time_limit(self) -> Self {
+        Self { deadline: Some(Duration::MAX), ..self }
+    }
 }
 
 thread_local! {

@@ -12,10 +12,14 @@ use super::*;
 
 /// Runs a program on a thread with the sink's size of stack, and returns its outputs.
 fn run(program: &str, data: &str) -> Result<Vec<String>, Failure> {
+    run_within(Allowance::for_data_of(data.len()).without_time_limit(), program, data)
+}
+
+fn run_within(mut allowance: Allowance, program: &str, data: &str) -> Result<Vec<String>, Failure> {
     let compiled = Program::compile(program, Some("Jefe")).unwrap_or_else(|why| panic!("{program}: {why}"));
     let work = || {
         let input = Input { data, metadata: &|| r#"{"key":"eu-17"}"#.into(), clock: || 1500 };
-        compiled.run(&input, &mut Allowance::for_data_of(data.len()))
+        compiled.run(&input, &mut allowance)
     };
     thread::scope(|scope| {
         thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, work).unwrap().join()
@@ -178,7 +182,6 @@ fn a_program_that_would_take_too_much_is_stopped_even_within_try() {
         (".path as $path | null | setpath($path; 1)", &large, "deeply"),
         ("[range(100) as $i | .text + \"\\($i)\"]", &large, "memory"),
         ("range(100) as $_ | .text", &large, "bytes of outputs"),
-        (".text | gsub(\".*[^A-Z]|[A-Z]\"; \"\")", &large, "processor time"),
     ] {
         let failure = run(&format!("try ({program}) catch 0"), data).unwrap_err();
         assert!(failure.code == Code::TransformLimit && failure.reason.contains(reason), "{program}: {failure}");
@@ -186,8 +189,16 @@ fn a_program_that_would_take_too_much_is_stopped_even_within_try() {
 }
 
 #[test]
+fn a_program_that_would_take_too_long_is_stopped_even_within_try() {
+    let text = json!("A".repeat(1 << 20)).to_string();
+    let program = r#"try gsub(".*[^A-Z]|[A-Z]"; "") catch 0"#;
+    let failure = run_within(Allowance::for_data_of(text.len()), program, &text).unwrap_err();
+    assert!(failure.code == Code::TransformLimit && failure.reason.contains("processor time"), "{failure}");
+}
+
+#[test]
 fn a_value_that_is_nested_too_deeply_for_a_recursive_drop_is_dropped() {
-    meter::run(&mut Allowance::for_data_of(usize::from(u16::MAX) * 100), || {
+    meter::run(&mut Allowance::for_data_of(usize::from(u16::MAX) * 100).without_time_limit(), || {
         let mut value = Value::Null;
         for _ in 0..200_000 {
             value = Value::from_iter([value]);
