@@ -14,8 +14,8 @@ use crate::{
 
 /// The most levels of nesting in a document. It bounds the loader's recursion, far above what settings need.
 const DEEPEST: usize = 200;
-/// The most memory, in MiB, that a document may take once each alias is replaced by a copy.
-const LARGEST_MIB: usize = 64;
+/// The most memory, in MiB, that the copies for a document's aliases may take.
+const MOST_COPIED_MIB: usize = 64;
 
 /// The reason why a text cannot be loaded. Each message follows the name of the file or variable that held the text.
 #[derive(Debug, thiserror::Error)]
@@ -28,8 +28,8 @@ pub enum Error {
     TooDeep,
     #[error("it has a list or a mapping as a key, within another such key")]
     NestedKeys,
-    #[error("with its aliases written out, it would take more than {LARGEST_MIB} MiB")]
-    TooLarge,
+    #[error("its aliases stand for more than {MOST_COPIED_MIB} MiB of copies")]
+    AliasesTooLarge,
 }
 
 /// Parses one YAML or JSON document. A text with no document gives `Yaml::Null`.
@@ -49,7 +49,7 @@ pub fn parse(text: &str) -> Result<Yaml, Error> {
     if documents.len() > 1 { Err(Error::SeveralDocuments) } else { Ok(documents.pop().unwrap_or(Yaml::Null)) }
 }
 
-/// Fails if the text nests too deeply, or would take too much memory once it is loaded. The loader recurses for each
+/// Fails if the text nests too deeply, or if its aliases would take too much memory. The loader recurses for each
 /// level and makes a copy for each alias, so a short text could otherwise use up the stack or the memory.
 fn check_limits(text: &str) -> Result<(), Error> {
     /// A sequence or a mapping whose end has not been read yet.
@@ -64,7 +64,9 @@ fn check_limits(text: &str) -> Result<(), Error> {
     let mut open = Vec::new();
     // The memory of each anchored value. Each alias (`*name`) of that value costs as much again.
     let mut bytes_by_anchor = HashMap::new();
+    // The memory of all values so far, and the part of that memory which the copies take.
     let mut bytes = 0;
+    let mut copied_bytes = 0;
     loop {
         match parser.next_token()?.0 {
             Event::StreamEnd => return Ok(()),
@@ -80,7 +82,11 @@ fn check_limits(text: &str) -> Result<(), Error> {
                 bytes_by_anchor.insert(anchor, text.len());
                 bytes += text.len();
             }
-            Event::Alias(anchor) => bytes += bytes_by_anchor.get(&anchor).unwrap_or(&0),
+            Event::Alias(anchor) => {
+                let copy = bytes_by_anchor.get(&anchor).unwrap_or(&0);
+                bytes += copy;
+                copied_bytes += copy;
+            }
             _ => {}
         }
         // Every parser event is counted as one node, which errs on the high side.
@@ -88,8 +94,8 @@ fn check_limits(text: &str) -> Result<(), Error> {
         if open.len() > DEEPEST {
             return Err(Error::TooDeep);
         }
-        if bytes > LARGEST_MIB * MIB {
-            return Err(Error::TooLarge);
+        if copied_bytes > MOST_COPIED_MIB * MIB {
+            return Err(Error::AliasesTooLarge);
         }
     }
 }
@@ -193,11 +199,17 @@ mod tests {
     #[test]
     fn a_short_file_cannot_use_up_the_stack_or_the_memory() {
         let doubling = (1..40).map(|level| format!("- &a{level} [*a{0}, *a{0}]\n", level - 1));
-        assert!(matches!(parse(&format!("- &a0 x\n{}", doubling.collect::<String>())), Err(Error::TooLarge)));
+        assert!(matches!(parse(&format!("- &a0 x\n{}", doubling.collect::<String>())), Err(Error::AliasesTooLarge)));
         assert!(matches!(parse(&"- ".repeat(100_000)), Err(Error::TooDeep)));
         assert!(parse(&"- ".repeat(DEEPEST)).is_ok());
         assert!(matches!(parse(&format!("{}a{}", "{? ".repeat(40), ": 1}".repeat(40))), Err(Error::NestedKeys)));
         assert_eq!(to_json(&parse("a: {{ b }}").unwrap()), r#"{"a":{"{\"b\":null}":null}}"#);
+    }
+
+    #[test]
+    fn a_long_file_without_aliases_is_read_whole() {
+        let items = MOST_COPIED_MIB * MIB / size_of::<Yaml>() + 1;
+        assert_eq!(parse(&"- 1\n".repeat(items)).unwrap().as_vec().unwrap().len(), items);
     }
 
     #[test]
