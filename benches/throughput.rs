@@ -35,7 +35,7 @@ use tokio::runtime::{self, Runtime};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const FORMATS: [Format; 4] = [Format::Json, Format::Zstd, Format::Avro, Format::Protobuf];
-/// How many calls the SDK alone makes at a time. This is the sink's default `maxInFlight`.
+/// How many calls the SDK alone makes at a time. The sink allows as many to a bus that is near.
 const CALLS_IN_FLIGHT: usize = 256;
 /// The sink's name, which is also the source of its events.
 const SINK_NAME: &str = "bench";

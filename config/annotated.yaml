@@ -204,8 +204,9 @@ configs:
   # The URL at which the sink calls EventBridge, for an emulator or a VPC endpoint. If unset, the sink uses the
   # service's usual address.
   endpoint: ""
-  # The most calls to this target that one replica has in flight at once.
-  maxInFlight: 256
+  # The most calls to this target that one replica has in flight at once. If unset, the sink allows 256 to 1,024, by how
+  # far away the bus is.
+  maxInFlight: ""
   # The most calls that one replica makes to this destination in a second. Set it to leave part of a quota to other
   # callers. If unset, there is no fixed limit.
   maxCallsPerSecond: ""

@@ -102,7 +102,7 @@ impl Delivery {
     pub(super) fn next_retry_admission(&self, has_new_events: bool) -> Option<Instant> {
         // A retry that times out occupies its call for a long time. Retries therefore get only half of the calls in
         // flight, which leaves calls for new events.
-        let has_calls_left = self.retry_calls_in_flight < self.policy.max_in_flight.div_ceil(2);
+        let has_calls_left = self.retry_calls_in_flight < self.in_flight_limit.ceiling().div_ceil(2);
         let has_room = self.batcher.room() > 0 && self.separate_calls.is_empty() && has_calls_left;
         let is_turn_of_new_events = has_new_events && !self.is_turn_of_retries;
         if !has_room || is_turn_of_new_events {

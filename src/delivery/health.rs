@@ -75,7 +75,7 @@ impl FailureCause {
 }
 
 impl Delivery {
-    /// Updates the pace and the failure streak with the outcome of a call.
+    /// Updates the pace, the limit on calls in flight and the failure streak with the outcome of a call.
     pub(super) fn learn_from(&mut self, outcome: &CallOutcome) {
         let now = Instant::now();
         if outcome.has_accepted_events() {
@@ -94,8 +94,14 @@ impl Delivery {
             self.detect_outage(&outcome.call, failure, cause, now);
         } else {
             // An event was accepted, or no failure is transient or blocked. Either way, the destination is up.
-            self.pace.note_destination_answered();
+            self.note_destination_up(&outcome.call, now);
         }
+    }
+
+    /// Records that the answer to a call has shown the destination to be up.
+    fn note_destination_up(&mut self, call: &Call, now: Instant) {
+        self.pace.note_destination_answered();
+        self.in_flight_limit.note_answer(now - call.started);
     }
 
     /// Counts a call that got no event through.
@@ -124,7 +130,7 @@ impl Delivery {
         if is_outage {
             self.pace.back_off_for_outage(call.started, now);
         } else if cause == FailureCause::Events {
-            self.pace.note_destination_answered();
+            self.note_destination_up(call, now);
         }
     }
 

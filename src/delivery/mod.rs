@@ -25,6 +25,7 @@
 //! | `sweep.rs` | The periodic pass that parks stuck events, and drops those that the broker has taken back |
 //! | `bus_check/` | The bus check, which opens the gate and releases held acks |
 //! | `pace.rs` | The rate of calls, and the backoff in an outage |
+//! | `in_flight.rs` | The number of calls that may be in flight |
 //! | `batch.rs`, `ordering_groups.rs`, `retry_schedule.rs`, `blocked.rs` | The collections in the next table |
 //! | `blocked_count.rs`, `deque.rs` | Small helpers of those collections |
 //!
@@ -58,6 +59,7 @@ mod call;
 mod deque;
 mod follow_up;
 mod health;
+mod in_flight;
 mod job;
 mod ordering_groups;
 mod pace;
@@ -80,6 +82,7 @@ use self::{
     bus_check::{AcceptedCall, BusChecker},
     call::CallOutcome,
     health::FailureStreak,
+    in_flight::InFlightLimit,
     ordering_groups::OrderingGroups,
     pace::Pace,
     retry_schedule::RetrySchedule,
@@ -143,6 +146,8 @@ pub struct Delivery {
     separate_calls: VecDeque<Vec<Job>>,
     /// The calls in flight.
     calls: JoinSet<CallOutcome>,
+    /// How many calls `calls` may hold.
+    in_flight_limit: InFlightLimit,
     /// The number of events in `calls`.
     events_in_flight: usize,
     /// The sum of the sizes of the events in `calls`.
@@ -244,6 +249,7 @@ impl Delivery {
             batcher: Batcher::new(policy.limits, policy.linger),
             separate_calls: VecDeque::new(),
             calls: JoinSet::new(),
+            in_flight_limit: InFlightLimit::new(policy.max_in_flight),
             events_in_flight: 0,
             bytes_in_flight: 0,
             retry_calls_in_flight: 0,

@@ -1,11 +1,10 @@
-//! Deciding how soon the next call may start, and how many calls may be in flight.
+//! Deciding how soon the next call may start.
 //!
-//! Four independent things slow a delivery down:
+//! Three independent things slow a delivery down:
 //!
 //! - The rate of calls keeps to `maxCallsPerSecond`, and to the quota that throttling has revealed.
 //! - In an outage, all calls back off.
 //! - After many calls in a row that got no event through, retries back off, while new events keep their pace.
-//! - The number of calls in flight starts low, and grows with each response that shows the destination to be up.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -21,8 +20,6 @@ const RATE_HEADROOM: f64 = 0.015;
 /// How much lost time calls may catch up on in a burst. At a high rate, a timer is coarser than the gap between calls
 /// and wakes the delivery late. Without catching up, the calls would stay below the rate.
 const LONGEST_CATCH_UP: Duration = Duration::from_millis(10);
-/// How many calls may be in flight at the start. It is low so that replicas that start together do not swamp a quota.
-const FIRST_IN_FLIGHT_LIMIT: usize = 16;
 /// Retries back off once this many calls in a row have got no event through. After fewer, they keep to
 /// `intervalRetryTimeMs`, since a few such calls may be the fault of their own events.
 const FAILED_CALLS_BEFORE_RETRY_BACKOFF: usize = 20;
@@ -38,8 +35,6 @@ pub struct Pace {
     last_throttle: Option<Throttle>,
     /// The most calls a second that the settings allow. It is infinite if they set no limit.
     max_rate: f64,
-    /// How many calls may be in flight. The number only grows.
-    in_flight_limit: usize,
     /// When the rate lets the next call start.
     next_call: Instant,
     outage: Option<Outage>,
@@ -88,7 +83,6 @@ impl Pace {
             recent_starts: VecDeque::new(),
             last_throttle: None,
             max_rate: max_calls_per_second.map_or(f64::INFINITY, |calls| calls as f64),
-            in_flight_limit: FIRST_IN_FLIGHT_LIMIT,
             next_call: now,
             outage: None,
             failed_calls_in_a_row: 0,
@@ -108,11 +102,6 @@ impl Pace {
     /// Returns the earliest time at which further retries may get in line.
     pub fn next_retries(&self) -> Instant {
         self.next_retries
-    }
-
-    /// Returns how many calls the answers so far allow in flight. `maxInFlight` applies as well.
-    pub fn in_flight_limit(&self) -> usize {
-        self.in_flight_limit
     }
 
     /// Tells whether calls have kept failing because of the destination for more than a moment.
@@ -136,9 +125,8 @@ impl Pace {
         }
     }
 
-    /// Records an answer that shows the destination to be up. That ends any outage, and allows one more call in flight.
+    /// Records an answer that shows the destination to be up, which ends any outage.
     pub fn note_destination_answered(&mut self) {
-        self.in_flight_limit += 1;
         self.outage = None;
     }
 

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::bus_check::{BusCheck, QUIET_CHECK_INTERVAL};
+use super::{
+    bus_check::{BusCheck, QUIET_CHECK_INTERVAL},
+    in_flight::Ceiling,
+};
 use crate::{
     observe::Dependency,
     plan::{CallLimits, Destination, OwnEventsSubscription, Recipient, Target},
@@ -50,7 +53,7 @@ pub struct Policy {
     /// Whether the events in one call must have different ids.
     pub(super) needs_distinct_ids: bool,
     /// The most calls in flight.
-    pub(super) max_in_flight: usize,
+    pub(super) max_in_flight: Ceiling,
     /// No call starts while this many bytes are in flight, since each request holds a copy of its events in memory. The
     /// limit is half of `maxBufferedBytes`. With less, sending what is in memory at shutdown would take several round
     /// trips.
@@ -78,11 +81,11 @@ impl Policy {
             Destination::Target(target) => base.calling_bus(target),
             Destination::Bucket(bucket) => {
                 let calls = CallSettings { max_calls_per_second: None, ..bucket.target.settings.calls };
-                Self { max_in_flight: bucket.max_in_flight, calls, parks_to_make_room: true, ..base }
+                Self { max_in_flight: Ceiling::Fixed(bucket.max_in_flight), calls, parks_to_make_room: true, ..base }
             }
             Destination::Enrichment(enrichment) => {
                 let webhook = &enrichment.settings.webhook;
-                Self { max_in_flight: webhook.max_in_flight, calls: webhook.calls, ..base }
+                Self { max_in_flight: Ceiling::Fixed(webhook.max_in_flight), calls: webhook.calls, ..base }
             }
         };
         let most_further_series = match run_mode {
@@ -104,9 +107,10 @@ impl Policy {
             Recipient::Topic(_) => {
                 (Self { calls: subscription.settings.to.webhook.calls, ..base }, EVENTS_PER_TOPIC_WRITE)
             }
-            Recipient::Webhook { settings: webhook, .. } => {
-                (Self { max_in_flight: webhook.max_in_flight, calls: webhook.calls, ..base }, batch_size.unwrap_or(1))
-            }
+            Recipient::Webhook { settings: webhook, .. } => (
+                Self { max_in_flight: Ceiling::Fixed(webhook.max_in_flight), calls: webhook.calls, ..base },
+                batch_size.unwrap_or(1),
+            ),
         };
         // With no batch size set, an event does not wait for others to share its call.
         let linger_ms = if batch_size.is_some() { subscription.settings.batch_timeout } else { 0 };
@@ -131,7 +135,7 @@ impl Policy {
             sends_at_once_under_light_load: false,
             sends_ordered_events_singly: false,
             needs_distinct_ids: false,
-            max_in_flight: 1,
+            max_in_flight: Ceiling::Fixed(1),
             bytes_in_flight: settings.max_buffered_bytes / 2,
             calls: CallSettings::default(),
             parks_to_make_room: false,
@@ -159,7 +163,10 @@ impl Policy {
             sends_at_once_under_light_load: settings.batch_max_time_ms.is_none(),
             sends_ordered_events_singly: service.takes_ordered_events_singly,
             needs_distinct_ids: service.answers_by_event_id,
-            max_in_flight: settings.max_in_flight,
+            max_in_flight: match settings.max_in_flight {
+                Some(_) => Ceiling::Fixed(target.max_in_flight),
+                None => Ceiling::ByRoundTrip { most: target.max_in_flight },
+            },
             calls: settings.calls,
             ..self
         }

@@ -40,8 +40,7 @@ impl Delivery {
 
     /// Tells whether the calls in flight are below their limits in number and in bytes.
     fn has_room_for_call(&self) -> bool {
-        let most_calls = self.policy.max_in_flight.min(self.pace.in_flight_limit());
-        self.calls.len() < most_calls && self.bytes_in_flight < self.policy.bytes_in_flight
+        self.calls.len() < self.in_flight_limit.current() && self.bytes_in_flight < self.policy.bytes_in_flight
     }
 
     /// Tells whether the next batch may leave without waiting to be filled. That shortens the delay but takes more

@@ -139,6 +139,22 @@ impl ScriptedBus {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_calls_in_flight_follow_the_round_trip_unless_their_limit_is_set() {
+    let most_calls_in_flight = async |latency_ms, mut configs: Value| {
+        let bus = ScriptedBus::accepting(latency_ms);
+        configs["batchMaxSize"] = 1.into();
+        bus.deliver(json!({ "configs": configs }), 5000, 1, usize::MAX).await;
+        // The clock is paused, so the calls of one round trip all start at the same time.
+        bus.calls().chunk_by(|call, next| call.at == next.at).map(<[_]>::len).max().unwrap()
+    };
+    assert_eq!(most_calls_in_flight(10, json!({})).await, 256);
+    assert_eq!(most_calls_in_flight(50, json!({})).await, 600);
+    assert_eq!(most_calls_in_flight(200, json!({})).await, 1024);
+    assert_eq!(most_calls_in_flight(200, json!({ "maxInFlight": 100 })).await, 100);
+    assert_eq!(most_calls_in_flight(10, json!({ "maxInFlight": 2000 })).await, 2000);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_batch_leaves_on_count_bytes_or_time_and_a_trigger_of_0_or_less_is_off() {
     let calls = async |configs: Value, count| {
         let bus = ScriptedBus::accepting(0);

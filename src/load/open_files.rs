@@ -50,14 +50,14 @@ fn in_flight_limits(plan: &mut Plan) -> Vec<&mut usize> {
     let mut limits = Vec::new();
     for destination in plan.destinations.values_mut() {
         limits.push(match destination {
-            Destination::Target(target) => &mut target.settings.max_in_flight,
+            Destination::Target(target) => &mut target.max_in_flight,
             Destination::Bucket(bucket) => &mut bucket.max_in_flight,
             Destination::Enrichment(enrichment) => &mut enrichment.settings.webhook.max_in_flight,
         });
     }
     for subscription in &mut plan.own_events {
         match &mut subscription.recipient {
-            Recipient::Target(target) => limits.push(&mut target.settings.max_in_flight),
+            Recipient::Target(target) => limits.push(&mut target.max_in_flight),
             Recipient::Webhook { settings, .. } => limits.push(&mut settings.max_in_flight),
             // Events for a topic go over a connection to a broker, which `RESERVED_FILES` covers.
             Recipient::Topic(_) => {}

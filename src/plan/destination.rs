@@ -5,6 +5,11 @@ use std::{fmt, sync::Arc};
 use super::Service;
 use crate::settings::{ClaimCheckSettings, DEFAULT_TARGET, EnrichSettings, Format, Settings, TargetSettings};
 
+/// The calls in flight that a target with no `maxInFlight` allows to its bucket, and to a bus that is near.
+pub const USUAL_CALLS_IN_FLIGHT: usize = 256;
+/// The calls in flight that a target with no `maxInFlight` allows to a bus that is far away.
+const MOST_CALLS_IN_FLIGHT: usize = 1024;
+
 /// The key by which the router, the queues and the clients refer to one destination of a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DestinationId(pub(super) usize);
@@ -24,6 +29,8 @@ pub struct Target {
     pub service: &'static Service,
     /// The format of its events, with the service's default filled in.
     pub format: Format,
+    /// The most calls that it may ever have in flight, with the default filled in.
+    pub max_in_flight: usize,
     pub settings: TargetSettings,
 }
 
@@ -57,7 +64,8 @@ impl Target {
     fn new(name: &str, settings: &TargetSettings) -> Self {
         let service = Service::of(settings);
         let format = settings.format.unwrap_or(service.default_format);
-        Self { name: name.into(), service, format, settings: settings.clone() }
+        let max_in_flight = settings.max_in_flight.unwrap_or(MOST_CALLS_IN_FLIGHT);
+        Self { name: name.into(), service, format, max_in_flight, settings: settings.clone() }
     }
 
     /// Returns the key of the section that holds this target's settings, for messages about them.

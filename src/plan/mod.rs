@@ -12,7 +12,7 @@ mod topics;
 use std::{collections::BTreeMap, mem, sync::Arc};
 
 pub use self::{
-    destination::{Bucket, Destination, DestinationId, Enrichment, Target},
+    destination::{Bucket, Destination, DestinationId, Enrichment, Target, USUAL_CALLS_IN_FLIGHT},
     own_events::{OwnEventsSubscription, Recipient},
     service::{Api, AwsApi, BusAttribute, CallLimits, Identification, Service},
     subscriptions::{InputSubscriptions, SubscriptionSettings},
@@ -82,7 +82,8 @@ impl Plan {
         }
         self.destinations.insert(id, Destination::Target(target.clone().into()));
         if let Some(settings) = target.settings.claim_check.clone() {
-            let bucket = Bucket { target_id: id, max_in_flight: target.settings.max_in_flight, target, settings };
+            let max_in_flight = target.settings.max_in_flight.unwrap_or(USUAL_CALLS_IN_FLIGHT);
+            let bucket = Bucket { target_id: id, max_in_flight, target, settings };
             self.destinations.insert(DestinationId(self.destinations.len()), Destination::Bucket(bucket.into()));
         }
     }

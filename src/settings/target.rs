@@ -77,9 +77,10 @@ pub struct TargetSettings {
     /// The URL at which the sink calls EventBridge, for an emulator or a VPC endpoint. If unset, the sink uses the
     /// service's usual address.
     pub endpoint: Option<String>,
-    /// The most calls to this target that one replica has in flight at once.
+    /// The most calls to this target that one replica has in flight at once. If unset, the sink allows
+    /// [256 to 1,024](targets.md#calls-in-flight), by how far away the bus is.
     #[schemars(range(min = 1))]
-    pub max_in_flight: usize,
+    pub max_in_flight: Option<usize>,
     #[serde(flatten)]
     pub calls: CallSettings,
     /// Whether the sink leaves out every field of `data` that is null, at any depth. Nulls in arrays stay.
@@ -194,7 +195,7 @@ impl Default for TargetSettings {
             batch_max_bytes_size: 0,
             batch_max_time_ms: None,
             endpoint: None,
-            max_in_flight: 256,
+            max_in_flight: None,
             calls: CallSettings::default(),
             omit_nulls: false,
             claim_check: None,
