@@ -2,7 +2,7 @@
 //! check cost. Most orders have 1 KB.
 //!
 //! `cargo bench --bench routes -- [filter] [send] [transforms] [forms] [inputs] [decoding] [large]
-//! [--scale N] [--rounds N] [--delay MS]`. Linux only.
+//! [--case TEXT] [--scale N] [--rounds N] [--delay MS]`. Linux only.
 
 use std::{
     io::Write,
@@ -14,7 +14,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, write::GzEncoder};
 use harness::{
     Broker, RsaKey, Sink,
-    bench::{bus_and_settings, is_chosen, publish_backlog, rounds, scale},
+    bench::{bus_and_settings, is_case_chosen, is_chosen, publish_backlog, rounds, scale},
     bus::{Bus, Service},
     clients::JAVA,
     orders::{Format, order},
@@ -189,11 +189,19 @@ async fn measure_decoding(broker: &Broker) {
         let frame = [vec![0, 0, 0, 0, 1], Format::Avro.encode(iter::once(order(id, ITEMS))).remove(0)].concat();
         json!({ "value": { "base64": BASE64_STANDARD.encode(frame) } })
     };
-    publish_with_java(broker, json!({ "topic": "plain" }), plain).await;
-    publish_with_java(broker, json!({ "topic": "encrypted", "encrypt": { "key": key.public_file } }), plain).await;
-    publish_with_java(broker, json!({ "topic": "gzipped" }), gzipped).await;
-    publish_with_java(broker, json!({ "topic": "framed-avro" }), framed).await;
-    for topic in ["plain", "encrypted", "gzipped", "framed-avro"] {
+    let cases: [(Value, &dyn Fn(u64) -> Value); 4] = [
+        (json!({ "topic": "plain" }), &plain),
+        (json!({ "topic": "encrypted", "encrypt": { "key": key.public_file } }), &plain),
+        (json!({ "topic": "gzipped" }), &gzipped),
+        (json!({ "topic": "framed-avro" }), &framed),
+    ];
+    for (request, message) in cases {
+        let topic = request["topic"].as_str().unwrap();
+        // Publishing takes longer than the measurement.
+        if !is_case_chosen(topic) {
+            continue;
+        }
+        publish_with_java(broker, request.clone(), message).await;
         let adjust = |settings: &mut Value, _: &Bus| {
             settings["pulsar"]["decryptionKeys"] = json!({ "key": key.private_url() });
             settings["schemaRegistry"] = json!({ "url": registry.url });
@@ -232,6 +240,9 @@ async fn publish_with_java(broker: &Broker, mut request: Value, message: impl Fn
 /// Drains `topic` several times, with settings that `adjust` has changed, and prints the run whose CPU time is the
 /// median. The figures include the start of the process.
 async fn measure(broker: &Broker, case: &str, topic: &str, messages: usize, adjust: impl Fn(&mut Value, &Bus)) {
+    if !is_case_chosen(case) {
+        return;
+    }
     let mut runs = Vec::new();
     for _ in 0..rounds() {
         let (bus, mut settings) = bus_and_settings(broker, topic).await;

@@ -20,6 +20,14 @@ pub fn is_chosen(part: &str) -> bool {
     named.is_empty() || named.iter().any(|chosen| chosen == part)
 }
 
+/// Returns whether to measure a case within a part. With `--case TEXT`, which may be repeated, only the cases whose
+/// names contain such a text are measured.
+pub fn is_case_chosen(case: &str) -> bool {
+    let arguments: Vec<_> = env::args().collect();
+    let texts: Vec<_> = arguments.windows(2).filter(|pair| pair[0] == "--case").map(|pair| &pair[1]).collect();
+    texts.is_empty() || texts.iter().any(|text| case.contains(*text))
+}
+
 /// Returns the number that follows `flag` on the command line, or else `default`.
 pub fn number(flag: &str, default: usize) -> usize {
     let value = env::args().skip_while(|argument| argument != flag).nth(1);
