@@ -16,7 +16,10 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use aws_config::{BehaviorVersion, retry::RetryConfig, stalled_stream_protection::StalledStreamProtectionConfig};
+use aws_config::{
+    BehaviorVersion, retry::RetryConfig, stalled_stream_protection::StalledStreamProtectionConfig,
+    timeout::TimeoutConfig,
+};
 use aws_sdk_eventbridge as classic;
 use aws_sdk_eventbridgev2 as v2;
 use harness::{
@@ -220,7 +223,10 @@ async fn run_sdk(details: &[String], topic: &str, options: &Options) -> Measurem
 /// its standard input closes, so that its usage can be read.
 async fn send_with_sdk(details: impl AsRef<Path>, topic: &str, events: usize, is_v2: bool) {
     let details: Arc<[String]> = fs::read_to_string(details).unwrap().lines().map(String::from).collect();
+    // On a slow machine, writing many large calls keeps the one thread from its connections beyond the default timeout.
+    let timeouts = TimeoutConfig::builder().connect_timeout(Duration::from_secs(60)).build();
     let config = aws_config::defaults(BehaviorVersion::latest())
+        .timeout_config(timeouts)
         .retry_config(RetryConfig::disabled())
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
     let config = config.load().await;
