@@ -188,7 +188,8 @@ impl BusChecker {
             // The bus could be deleted just after the service has answered the check. So the check confirms only the
             // calls that ended before it started.
             let calls_before_check = unconfirmed.call_count();
-            match unconfirmed.receive_during(self.check(), close_gate_if_full).await {
+            let Some(checked) = unconfirmed.receive_during(self.check(), close_gate_if_full).await else { continue };
+            match checked {
                 Ok(bus) if is_same_bus(known_bus.as_ref(), &bus) => {
                     known_bus = Some(bus);
                     self.failed_checks = None;

@@ -320,6 +320,21 @@ async fn behind_a_slow_check_payloads_are_freed_and_held_acks_are_bounded() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_drain_waits_for_one_slow_check_and_not_for_two() {
+    let mut fixture = Fixture::start(json!({}), |_| {});
+    sleep(seconds(1)).await;
+    fixture.record().check_delay = seconds(14);
+    fixture.publish(100, seconds(2)).await;
+    let start = Instant::now();
+
+    let record = fixture.drain().await;
+
+    assert!(start.elapsed() < seconds(15), "{:?}", start.elapsed());
+    assert_eq!(record.acked.len(), 200);
+    assert!(record.delivered.values().max() <= record.checks.last());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_global_endpoint_goes_on_while_its_first_region_fails_or_hangs_but_not_past_a_denial() {
     type Outage = fn(&mut BusRecord);
     let outages: [Outage; 2] =

@@ -97,13 +97,20 @@ impl UnconfirmedCalls {
 
     /// Runs `work`, and takes in the calls that arrive meanwhile. After each call, `on_arrival` gets the number of
     /// events that wait for a check.
-    pub async fn receive_during<T>(&mut self, work: impl Future<Output = T>, on_arrival: impl Fn(usize)) -> T {
+    ///
+    /// If calls arrive and the delivery then ends, this gives up `work` and returns `None`. The shutdown needs a check
+    /// that starts after those calls, and that check should not wait for a slow one that started before them.
+    pub async fn receive_during<T>(&mut self, work: impl Future<Output = T>, on_arrival: impl Fn(usize)) -> Option<T> {
+        let calls_before = self.calls.len();
         let mut work = pin!(work);
         loop {
             tokio::select! {
                 biased;
-                result = &mut work => return result,
+                result = &mut work => return Some(result),
                 () = self.receive(), if !self.is_closed => on_arrival(self.event_count),
+            }
+            if self.is_closed && self.calls.len() > calls_before {
+                return None;
             }
         }
     }
