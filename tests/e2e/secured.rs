@@ -196,7 +196,7 @@ async fn where_subscriptions_must_start_with_the_role_every_command_works() {
     }
 }
 
-/// The sink gives many permits after small messages, and the large ones that follow fill its memory.
+/// The sink gives many permits after many small messages, and the large ones that follow fill its memory.
 #[tokio::test]
 #[ignore = "needs a broker: scripts/test"]
 async fn a_token_that_expires_while_memory_is_full_is_renewed_and_other_topics_flow() {
@@ -215,11 +215,13 @@ async fn a_token_that_expires_while_memory_is_full_is_renewed_and_other_topics_f
     let mut rig = Rig::on(&broker, "paused").await;
     rig.settings["inputs"] = json!(["paused", "beside-paused"]);
     rig.settings["retainOrdering"] = true.into();
+    // A slow machine earns fewer permits, which must still be enough to fill the buffer.
+    rig.settings["maxBufferedBytes"] = (8 << 20).into();
     rig.settings["pulsar"]["authPlugin"] = "AuthenticationToken".into();
     rig.settings["pulsar"]["authParams"] = format!("file://{}", token_file.display()).into();
     let watch = StuckEvents::start(&rig.bus, |n| n < 200);
-    publish(&broker, "paused", 0..1, 0, 1).await;
-    publish(&broker, "paused", 1..200, 500_000, 1).await;
+    publish(&broker, "paused", 1000..1900, 0, 1).await;
+    publish(&broker, "paused", 0..200, 500_000, 1).await;
     write_token(12).await;
     let sink = rig.start();
     sink.ready().await;
