@@ -185,7 +185,9 @@ impl Consumer {
             if self.current.is_some() {
                 let room = stop.run_until_cancelled(share.wait_for_room()).await?;
                 let wanted_bytes = self.read_ahead.begin_wait();
-                self.receive(room.min(wanted_bytes), stop).await;
+                // The broker drops each message of a non-persistent topic for which it has no permit.
+                let bytes = if self.partition.name.is_persistent() { room.min(wanted_bytes) } else { room };
+                self.receive(bytes, stop).await;
                 self.read_ahead.end_wait(self.ready.iter().map(Entry::unpacked_size).sum());
             } else if let Some(attachment) = stop.run_until_cancelled(self.attachments.recv()).await.flatten() {
                 self.start_reading(attachment);

@@ -192,6 +192,11 @@ async fn a_non_persistent_topic_is_read_only_at_most_once() {
         rig.bus.script().accepted_count > 0
     })
     .await;
+    eventually("the broker has permits for a burst", async || {
+        let stats = rig.broker.admin("GET", "non-persistent/public/default/fleeting/stats", None).await.unwrap();
+        stats["subscriptions"][rig.name]["consumers"][0]["availablePermits"].as_u64() >= Some(500)
+    })
+    .await;
     sink.stop().await;
     let event = &rig.bus.accepted()[0];
     assert_eq!((&*event.detail_type, event.data()), (topic, r#""hello""#));
