@@ -223,7 +223,7 @@ async fn run_sdk(details: &[String], topic: &str, options: &Options) -> Measurem
 /// its standard input closes, so that its usage can be read.
 async fn send_with_sdk(details: impl AsRef<Path>, topic: &str, events: usize, is_v2: bool) {
     let details: Arc<[String]> = fs::read_to_string(details).unwrap().lines().map(String::from).collect();
-    // On a slow machine, writing many large calls keeps the one thread from its connections beyond the default timeout.
+    // On a slow machine, the one thread takes so long to write many large calls that connecting would time out.
     let timeouts = TimeoutConfig::builder().connect_timeout(Duration::from_secs(60)).build();
     let config = aws_config::defaults(BehaviorVersion::latest())
         .timeout_config(timeouts)

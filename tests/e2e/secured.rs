@@ -215,7 +215,7 @@ async fn a_token_that_expires_while_memory_is_full_is_renewed_and_other_topics_f
     let mut rig = Rig::on(&broker, "paused").await;
     rig.settings["inputs"] = json!(["paused", "beside-paused"]);
     rig.settings["retainOrdering"] = true.into();
-    // A slow machine earns fewer permits, which must still be enough to fill the buffer.
+    // On a slow machine the sink reads less far ahead, and its permits must still be enough to fill the buffer.
     rig.settings["maxBufferedBytes"] = (8 << 20).into();
     rig.settings["pulsar"]["authPlugin"] = "AuthenticationToken".into();
     rig.settings["pulsar"]["authParams"] = format!("file://{}", token_file.display()).into();
